@@ -1,7 +1,7 @@
 # The recipe on each composite, with and without the GLCM layer.
 out: runs/randen-study
 base: glcmnet.yaml
-seeds: 1
+seeds: 3
 metric: misclassification
 reliance_runs: 0
 variants:

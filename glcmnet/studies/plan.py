@@ -30,6 +30,7 @@ class Study(Section):
     base: Overrides | Folder = key({}, "a config file, relative to the study file, or a config written in place")
     overrides: Overrides = key({}, "settings that every variant gets on top of `base`")
     variants: Annotated[dict[str, Overrides], Field(min_length=1)] = key(..., "name: its overrides")
+    seed_shifts: dict[str, Seed] = key({}, "variant: a number added to its seeds, to repeat another variant afresh")
     baseline: str | None = key(None, "the variant that the others are compared with; the first if unset")
     conditions: dict[str, Overrides] = key({}, "name: overrides; the whole comparison is repeated under each")
     seeds: Annotated[list[Seed], Field(min_length=1)] | Annotated[int, Field(ge=1, le=_MOST_RUNS)] = key(
@@ -45,8 +46,9 @@ class Study(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.baseline not in (None, *self.variants):
-            raise ValueError(f"baseline {self.baseline!r} is not a variant: choose from {', '.join(self.variants)}")
+        for option, name in [("baseline", self.baseline), *(("seed_shifts", name) for name in self.seed_shifts)]:
+            if name not in (None, *self.variants):
+                raise ValueError(f"{option} {name!r} is not a variant: choose from {', '.join(self.variants)}")
         if isinstance(self.seeds, list) and len(set(self.seeds)) < len(self.seeds):
             raise ValueError("seeds lists one twice: each must be new, or the intervals would be too narrow")
         return self
@@ -65,7 +67,6 @@ class Trial:
 
 @dataclass(frozen=True)
 class Plan:
-    name: str
     study: Study
     out: Path
     trials: list[Trial]
@@ -90,15 +91,16 @@ def load_study(path: Path, flags: Settings | None = None) -> Plan:
 
     trials = []
     for repeat, (seed, fold) in enumerate(product(seeds, range(study.folds or 1))):
-        drawn: Settings = {"seed": seed} | ({"data.folds": study.folds, "data.fold": fold} if study.folds else {})
+        drawn: Settings = {"data.folds": study.folds, "data.fold": fold} if study.folds else {}
         for condition, variant in product(conditions, study.variants):
-            name = "-".join(filter(None, [condition, variant, f"seed{seed}", f"fold{fold}" if study.folds else ""]))
+            drawn["seed"] = own = seed + study.seed_shifts.get(variant, 0)
+            name = "-".join(filter(None, [condition, variant, f"seed{own}", f"fold{fold}" if study.folds else ""]))
             drawn["out"] = out / "runs" / re.sub(r"[^\w+-]+", "_", name)[-120:]
             layers = base, study.overrides, conditions[condition], study.variants[variant], flags, drawn
             config = make_config(*layers, source=f"{path}, variant {variant!r}")
             config.data.existing_root()
             trials.append(Trial(condition, variant, repeat, config))
-    return Plan(out.name, study, out, trials)
+    return Plan(study, out, trials)
 
 
 def parse_part(text: str | None) -> slice:

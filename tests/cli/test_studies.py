@@ -2,6 +2,7 @@ import csv
 import re
 import shutil
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
@@ -83,11 +84,20 @@ def test_folds_and_conditions_multiply(here, study):
     assert {(t.config.seed, t.config.data.fold) for t in plan.trials if t.repeat == 3} == {(4, 1)}
 
 
+def test_the_grid_is_the_papers_36_runs(here):
+    plan = load_study(REPOSITORY / "experiments/randen/grid.yaml", {"data.root": here})
+    configs = [trial.config for trial in plan.trials]
+    runs = [(c.train.optimizer, c.train.epochs, c.model.arguments.get("layers", 15), c.seed) for c in configs]
+    grid = product(["adam", "sgd", "rmsprop"], [10, 20, 50, 100], [(15, 0), (20, 0), (20, 1)])
+    assert sorted(runs) == sorted((optimizer, epochs, *net) for optimizer, epochs, net in grid)
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"seed": 3}, "Did you mean 'seeds'"),
         ({"baseline": "rgb"}, "not a variant"),
+        ({"seed_shifts": {"rgb": 1}}, "not a variant"),
         ({"seeds": [1, 1]}, "twice"),
         ({"variants": {"a": {}, "b": {"glcm.level": 3}}}, "variant 'b': unknown key"),
         ({"overrides": {"data.test_fraction": 0}}, "no test images"),

@@ -11,6 +11,7 @@ from glcmnet.models.traditional import METHODS
 def settings_of(method):
     small = {"lbp": {"radius": 5}, "p8": {"radius": 5, "size": 32}}.get(method, {"sigma": 1.5})
     small |= {"vote": 1} if method in ("cooccurrence", "gabor", "watershed") else {}
+    small |= {"merge": 300} if method == "watershed" else {}
     source = "in_model" if method == "cooccurrence" else "none"
     return {
         "model.architecture": method,

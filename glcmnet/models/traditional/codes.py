@@ -47,7 +47,7 @@ class LocalBinaryPatterns(CodeHistograms):
     """The signs of the differences to eight neighbours, on circles of several ``distances``."""
 
     def __init__(
-        self, num_classes: int, in_channels: int, distances: Sequence[float] = (1, 2.4, 5.4), radius: int = 15
+        self, num_classes: int, in_channels: int, distances: Sequence[float] = (1, 2, 3), radius: int = 23
     ) -> None:
         super().__init__(num_classes, len(distances), 256, radius)
         self.distances = distances

@@ -5,7 +5,6 @@ from itertools import pairwise, product
 
 import numpy as np
 import torch
-from scipy import ndimage
 from scipy.fft import fft2, fftfreq, ifft2
 from scipy.special import log_softmax
 from skimage import graph
@@ -28,11 +27,11 @@ def _evidence(scores: Array) -> Array:
 class Watershed(Gabor):
     """Floods the gradient of texture features, and merges similar basins (Malpica et al. 2003).
 
-    Basins merge while their mean features are closer than ``merge`` times the spread of all features.
+    Neighbours merge, cheapest first, while giving both one class loses less than ``merge`` in log-likelihood.
     """
 
     def __init__(
-        self, num_classes: int, in_channels: int, sigma: float = 4, vote: float = 4, merge: float = 0.8
+        self, num_classes: int, in_channels: int, sigma: float = 4, vote: float = 4, merge: float = 8000
     ) -> None:
         super().__init__(num_classes, in_channels, sigma=sigma, vote=vote)
         self.merge = merge
@@ -41,27 +40,24 @@ class Watershed(Gabor):
         features = smooth(_evidence(self.discriminant.scores(self.features(planes))), self.vote)
         basins = watershed(np.sqrt(sum(np.square(slope).sum(0) for slope in np.gradient(features, axis=(1, 2))))) - 1
         neighbours = graph.RAG(basins, connectivity=1)
-        sizes, means = np.bincount(basins.ravel()), _region_means(features, basins)
-        for basin in neighbours:
-            neighbours.nodes[basin].update(labels=[basin], size=sizes[basin], mean=means[:, basin])
+        for basin, evidence in enumerate(_region_sums(features, basins).T):
+            neighbours.add_node(basin, labels=[basin], evidence=evidence)
 
-        def distance(basins: graph.RAG, _: int, one: int, other: int) -> dict[str, float]:
-            return {"weight": float(np.linalg.norm(basins.nodes[one]["mean"] - basins.nodes[other]["mean"]))}
+        def loss(basins: graph.RAG, _: int, one: int, other: int) -> dict[str, float]:
+            first, second = basins.nodes[one]["evidence"], basins.nodes[other]["evidence"]
+            return {"weight": first.max() + second.max() - (first + second).max()}
 
         def join(basins: graph.RAG, source: int, target: int) -> None:
-            one, other = basins.nodes[source], basins.nodes[target]
-            other["mean"] = np.average([one["mean"], other["mean"]], 0, [one["size"], other["size"]])
-            other["size"] += one["size"]
+            basins.nodes[target]["evidence"] += basins.nodes[source]["evidence"]
 
         for one, other, edge in neighbours.edges(data=True):
-            edge.update(distance(neighbours, one, one, other))
-        limit = self.merge * np.sqrt(features.var((1, 2)).sum())
-        regions = graph.merge_hierarchical(basins, neighbours, limit, False, True, join, distance)
-        return _region_means(features, regions)[:, regions]
+            edge.update(loss(neighbours, one, one, other))
+        regions = graph.merge_hierarchical(basins, neighbours, self.merge, False, True, join, loss)
+        return (_region_sums(features, regions) / np.bincount(regions.ravel()))[:, regions]
 
 
-def _region_means(planes: Array, regions: Array) -> Array:
-    return np.stack([ndimage.mean(plane, regions, range(regions.max() + 1)) for plane in planes])
+def _region_sums(planes: Array, regions: Array) -> Array:
+    return np.stack([np.bincount(regions.ravel(), plane.ravel()) for plane in planes])
 
 
 class SubBands(Traditional):
