@@ -99,7 +99,7 @@ class Front(nn.Module):
         if self.texture is not None:
             maps = images[:, self.in_channels :] if self.precomputed else self.texture(pictures)
             channels = torch.cat([channels, self.texture.standardise(maps[inner].masked_fill(missing, 0))], dim=1)
-        return channels.masked_fill(missing, 0)
+        return channels.masked_fill_(missing, 0)
 
 
 def per_channel(rgb: Sequence[float], channels: int) -> list[float]:

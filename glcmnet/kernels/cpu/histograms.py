@@ -1,8 +1,8 @@
 """Σp², entropy and max p of sliding histograms, several neighbouring windows at a time.
 
 A strip of ``WIDE`` windows slides down a tile. Each bin holds a vector of their counts, and an entry updates
-every window that covers it in one step, so the cost grows slowly with the window and not with the
-levels. Counts and Σc·log c are kept exactly, so nothing drifts.
+every window that covers it in one step, so the cost grows slowly with the window, and is bounded
+whatever the levels. Counts and Σc·log c are kept exactly, so nothing drifts.
 """
 
 import math
@@ -82,15 +82,29 @@ def _read_strip(
 
 
 @inlined
-def _largest(tile: Tile, top: int, length: int, strip: Strip, counts: Array) -> tuple[Lanes, Lanes]:
-    """Return the largest count of each window and its bin, the lowest one among equals."""
-    best, best_bin = zeros(counts), zeros(counts)
-    for entry in range(top * length, (top + tile.box_rows) * length):
-        slot = peek(strip.slots, entry)
-        count, found = load(counts, WIDE * slot) * peek(strip.shares, slot), peek(strip.bins, slot)
-        wins = (count > best) | ((count == best) & (best_bin > found))
-        best, best_bin = where(wins, count, best), where(wins, found, best_bin)
-    return best, best_bin
+def _cell_count(entry: int, strip: Strip, counts: Array) -> Lanes:
+    slot = peek(strip.slots, entry)
+    return load(counts, WIDE * slot) * peek(strip.shares, slot)
+
+
+@inlined
+def _largest(start: int, end: int, strip: Strip, counts: Array) -> Lanes:
+    """Return each window's largest count, given the entries that the windows hold."""
+    best = other = zeros(counts)
+    for entry in range(start, end):  # two running maxima, so that neither waits for its last step
+        count = _cell_count(entry, strip, counts)
+        best, other = other, where(count > best, count, best)
+    return where(other > best, other, best)
+
+
+@inlined
+def _winner(start: int, end: int, strip: Strip, counts: Array) -> Lanes:
+    """Return the bin of each window's largest count, the lowest one among equals."""
+    best, winner = _largest(start, end, strip, counts), zeros(counts) + math.inf
+    for entry in range(start, end):
+        found = peek(strip.bins, peek(strip.slots, entry))
+        winner = where((_cell_count(entry, strip, counts) == best) & (winner > found), found, winner)
+    return winner
 
 
 @inlined
@@ -124,33 +138,43 @@ def histogram_forward(
     strip = _new_strip(tile, views, bin_count, weights)
     capacity = WIDE * (min(bin_count, strip.slots.size) + 1)
     counts, terms = aligned(capacity, weights.dtype), aligned(capacity, integer.dtype)
+    settled = aligned(capacity, weights.dtype)
+    changed, has_changed = aligned(capacity // WIDE + 1, np.int32), aligned(capacity // WIDE, np.int32)
     most = tile.box_rows * tile.box_columns * views
     scale = 2.0 ** (8 * terms.itemsize - 2 - int(math.log2(most * (math.log2(most) + 3))))
 
     for x in range(0, tile.width, WIDE):
         length, used = _read_strip(tile, x, views, bins, shares, cells, weights, strip)
         clear(counts, WIDE * used)
+        clear(settled, WIDE * used)
         clear(terms, WIDE * used)
-        squares, term_sum = zeros(counts), zeros(terms)
+        clear(has_changed, used)
+        squares, term_sum, changes = zeros(counts), zeros(terms), 0
         for row in range(tile.rows):
             for moved, sign in ((row - tile.box_rows, np.float32(-1)), (row, np.float32(1))):
                 if moved < 0:
                     continue
                 for k in range(length):
                     slot = peek(strip.slots, moved * length + k)
-                    share = peek(strip.shares, slot)
-                    change = load(strip.covers, WIDE * k) * (sign * peek(strip.weights, moved * length + k))
-                    old = load(counts, WIDE * slot)
-                    new = old + change
-                    store(counts, WIDE * slot, new)
-                    squares = fma(old + new, change * share, squares)
-                    term = _fixed_point_term(new, share, scale, terms)
-                    term_sum += term - load(terms, WIDE * slot)
-                    store(terms, WIDE * slot, term)
+                    weight = sign * peek(strip.weights, moved * length + k)
+                    store(counts, WIDE * slot, fma(load(strip.covers, WIDE * k), weight, load(counts, WIDE * slot)))
+                    changed[np.uint32(changes)] = slot
+                    changes += 1 - peek(has_changed, slot)
+                    has_changed[np.uint32(slot)] = 1
 
             top = row + 1 - tile.box_rows
             if top < 0 or top % tile.stride:
                 continue
+            for k in range(changes):  # a bin's logarithm is taken once, however many entries moved it
+                slot = peek(changed, k)
+                old, new, share = load(settled, WIDE * slot), load(counts, WIDE * slot), peek(strip.shares, slot)
+                squares = fma(old + new, (new - old) * share, squares)
+                term = _fixed_point_term(new, share, scale, terms)
+                term_sum += term - load(terms, WIDE * slot)
+                store(terms, WIDE * slot, term)
+                store(settled, WIDE * slot, new)
+                has_changed[np.uint32(slot)] = 0
+            changes = 0
             y, remaining = top // tile.stride, tile.width - x
             start = tile.out + y * tile.out_pitch + x
             count, inverse = _total_counts(pair_counts, y * SPAN + x, views, counts)
@@ -162,7 +186,7 @@ def histogram_forward(
                 value = where(information > 0, information * inverse * (LN2 / scale), 0)
                 store_some(out, start + entropy_out * tile.out_plane, value, remaining)
             if maximum_out >= 0:
-                value = _largest(tile, top, length, strip, counts)[0] * inverse
+                value = _largest(top * length, (row + 1) * length, strip, counts) * inverse
                 store_some(out, start + maximum_out * tile.out_plane, value, remaining)
 
 
@@ -242,7 +266,7 @@ def histogram_backward(
                 of_log -= load_some(grad, start + entropy_out * tile.out_plane, remaining, spare) * inverse * LN2
             if maximum_out >= 0:
                 upstream = load_some(grad, start + maximum_out * tile.out_plane, remaining, spare) * inverse
-                winner = _largest(tile, top, length, strip, counts)[1]
+                winner = _winner(top * length, (row + 1) * length, strip, counts)
                 for held in range(top * length, (row + 1) * length, length):
                     for k in range(length):
                         slot = peek(strip.slots, held + k)

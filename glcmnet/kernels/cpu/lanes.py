@@ -87,7 +87,6 @@ for _name, _float, _integer in [("add", "fadd", "add"), ("sub", "fsub", "sub"), 
     _define(getattr(operator, f"i{_name}"), _float, _integer)
 _define(operator.truediv, "fdiv", "sdiv")
 _define(operator.and_, "", "and_")
-_define(operator.or_, "", "or_")
 _define(operator.rshift, "", "ashr")
 _define(operator.gt, "fcmp_ordered", "icmp_signed", ">")
 _define(operator.eq, "fcmp_ordered", "icmp_signed", "==")
