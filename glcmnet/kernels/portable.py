@@ -1,7 +1,6 @@
 """The plain-torch back end, for any device and for export. It uses no float64 of its own.
 
-A window is a list of entries (i, j, weight), and each statistic is a reduction over that list.
-Autograd supplies the gradients.
+It turns pairs into entries (i, j, weight) and groups them, by window or by whole plane.
 """
 
 from functools import partial
@@ -10,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from glcmnet.kernels.statistics import LOG_FLOOR, Geometry, Histogram, Index, Mean, Request, index_of
+from glcmnet.kernels.reductions import reduce_entries
+from glcmnet.kernels.statistics import Geometry, Request, index_of
 
 _CHUNK = 1 << 20
 """Entries handled at once, which bounds memory."""
@@ -67,8 +67,8 @@ def matrix_statistics(matrices: Tensor, request: Request) -> Tensor:
     steps = torch.arange(levels, dtype=matrices.dtype, device=matrices.device)
     i, j = steps[:, None].expand(levels, levels).flatten(), steps.repeat(levels)
     shares = matrices.flatten(1)
-    total = shares.detach().sum(-1, keepdim=True)
-    return _reduce(i.expand_as(shares), j.expand_as(shares), shares, total, request, mirror=False)
+    entries = i.expand_as(shares), j.expand_as(shares), shares
+    return reduce_entries(entries, request, False, lambda part: part, lambda part: part.sum(-1, keepdim=True))
 
 
 def _all_offsets(first: Tensor, second: Tensor, request: Request, geometry: Geometry) -> Tensor:
@@ -76,9 +76,8 @@ def _all_offsets(first: Tensor, second: Tensor, request: Request, geometry: Geom
     for down, right in geometry.offsets:
         entries = _entries(*_align(first, second, (down, right)), request)
         box = geometry.window - abs(down), geometry.window - abs(right)
-        i, j, weights = (_gather_windows(part, box, geometry.stride) for part in entries)
-        total = weights.detach().sum(-1, keepdim=True).round()
-        results.append(_reduce(i, j, weights, total, request, mirror=request.symmetric))
+        listed, summed = (partial(group, box=box, stride=geometry.stride) for group in (_list_windows, _sum_windows))
+        results.append(reduce_entries(entries, request, request.symmetric, listed, summed))
     return torch.stack(results, dim=1).movedim(-1, 2)
 
 
@@ -102,79 +101,20 @@ def _entries(first: Tensor, second: Tensor, request: Request) -> tuple[Tensor, T
     return torch.stack([i, i + (a > b), i + 1], dim=-1), torch.stack([j, j + (a <= b), j + 1], dim=-1), weights
 
 
-def _gather_windows(part: Tensor, box: tuple[int, int], stride: int) -> Tensor:
+def _list_windows(part: Tensor, box: tuple[int, int], stride: int) -> Tensor:
     """List each window's entries along the last axis."""
+    return _slide(_slide(part, -3, box[0], stride), -2, box[1], stride)
+
+
+def _sum_windows(part: Tensor, box: tuple[int, int], stride: int) -> Tensor:
+    rows = _slide(part.sum(-1, keepdim=True), -3, box[0], stride).sum(-1, keepdim=True)
+    return _slide(rows, -2, box[1], stride).sum(-1, keepdim=True)
+
+
+def _slide(part: Tensor, axis: int, size: int, stride: int) -> Tensor:
+    """Move each run of ``size`` along an axis to the last one."""
     if not torch.compiler.is_exporting():
-        return part.unfold(1, box[0], stride).unfold(2, box[1], stride).flatten(3)
+        return part.unfold(axis, size, stride).flatten(-2)
     # Slices export at any size; unfold does not.
-    rows = torch.cat([part[:, k : k + 1 - box[0] or None : stride] for k in range(box[0])], dim=-1)
-    return torch.cat([rows[:, :, k : k + 1 - box[1] or None : stride] for k in range(box[1])], dim=-1)
-
-
-def _reduce(i: Tensor, j: Tensor, weights: Tensor, total: Tensor, request: Request, mirror: bool) -> Tensor:
-    """Reduce the last axis to the statistics. With ``mirror``, each entry also counts as (j, i)."""
-    levels = request.levels
-    total = total.clamp_min(0.5)
-    views = [(i, j), (j, i)] if mirror else [(i, j)]
-    histograms: dict[Index, tuple[Tensor, Tensor]] = {}
-
-    def mean(values: list[Tensor]) -> Tensor:
-        summed = values[0] + values[1] if mirror else values[0]
-        return (summed * weights).sum(-1, keepdim=True) / (total * len(views))
-
-    def centred(index: Index) -> list[Tensor]:
-        values = [index_of(index, *view, levels) for view in views]
-        # Taking a whole number off first leaves exact zeros in a flat window.
-        whole = mean(values).detach().round()
-        values = [value - whole for value in values]
-        rest = mean(values)
-        return [value - rest for value in values]
-
-    results = []
-    deviations: dict[Index, list[Tensor]] = {}
-    for statistic in request.statistics:
-        if isinstance(statistic, Mean):
-            results.append(mean([statistic.table(*view, levels) for view in views]))
-        elif isinstance(statistic, Histogram):
-            if statistic.index not in histograms:
-                histograms[statistic.index] = _histogram(statistic.index, i, j, weights, levels, mirror)
-            results.append(_summarise(statistic.summary, *histograms[statistic.index], total))
-        else:
-            for index in statistic.factors:
-                if index not in deviations:
-                    deviations[index] = centred(index)
-            products = deviations[statistic.factors[0]]
-            for index in statistic.factors[1:]:
-                products = [left * right for left, right in zip(products, deviations[index], strict=True)]
-            results.append(mean(products))
-    return torch.cat(results, dim=-1)
-
-
-def _histogram(index: Index, i: Tensor, j: Tensor, weights: Tensor, levels: int, mirror: bool) -> tuple[Tensor, Tensor]:
-    """Return the count of each distinct value (then zeros), and the number of cells with that count."""
-    codes = index_of(index, i, j, levels)
-    folded = mirror and index == "joint"
-    if folded:
-        codes = 2 * codes.minimum(index_of(index, j, i, levels)) + (i != j)
-    elif mirror and index in ("i", "j"):
-        codes, weights = torch.cat([i, j], dim=-1), torch.cat([weights, weights], dim=-1) / 2
-    codes, order = codes.sort(dim=-1)
-    runs = torch.cat([codes[..., :1] < 0, codes[..., 1:] != codes[..., :-1]], dim=-1).long().cumsum(-1)
-    counts = torch.zeros_like(weights).scatter_add(-1, runs, weights.gather(-1, order))
-    if not folded:
-        return counts, counts.new_ones(())
-    cells = 1 + torch.zeros_like(codes).scatter_add(-1, runs, codes - 2 * (codes / 2).floor()).clamp_max(1)
-    return counts / cells, cells
-
-
-def _summarise(summary: str, counts: Tensor, cells: Tensor, total: Tensor) -> Tensor:
-    shares = counts / total
-    if summary == "squares":
-        return (cells * shares * shares).sum(-1, keepdim=True)
-    if summary == "maximum":
-        return shares.max(-1, keepdim=True).values
-    # With the floor on both factors the slope is ln p + 1 everywhere, empty cells included.
-    floor = LOG_FLOOR / total
-    raised = shares + floor
-    entropy = (cells * (floor * floor.log() - raised * raised.log())).sum(-1, keepdim=True)
-    return entropy + (entropy.clamp_min(0) - entropy).detach()
+    after = (slice(None),) * (-axis - 1)
+    return torch.cat([part[..., k : k + 1 - size or None : stride, *after] for k in range(size)], dim=-1)
