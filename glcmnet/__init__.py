@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from glcmnet.layer.loss import GLCMLoss
     from glcmnet.layer.module import GLCM
     from glcmnet.layer.options import polar_offsets
+    from glcmnet.models.attach import add_glcm
     from glcmnet.models.network import GLCMNet
-    from glcmnet.models.widen import add_glcm
     from glcmnet.runs.segmenter import load_run
 
 __version__ = "0.1.0"
@@ -33,7 +33,7 @@ _HOMES = {
     "GLCM": "layer.module",
     "GLCMLoss": "layer.loss",
     "GLCMNet": "models.network",
-    "add_glcm": "models.widen",
+    "add_glcm": "models.attach",
     "glcm_features": "layer.functional",
     "glcm_matrix": "layer.functional",
     "load_run": "runs.segmenter",

@@ -9,6 +9,9 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 T = TypeVar("T")
 
+_PACKAGES = {"sklearn": "scikit-learn", "itk": "itk-texturefeatures"}
+"""Where a module's name is not its package's."""
+
 # File and class names are users' text, so brackets in them are not markup.
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 error_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -19,10 +22,8 @@ class UserError(ValueError):
 
 
 def require_extra(extra: str, *modules: str) -> None:
-    if missing := [module for module in modules if find_spec(module) is None]:
-        raise UserError(
-            f"this needs {missing[0]}: install the {extra} extra, with `pip install '.[{extra}]'` in a checkout"
-        )
+    if missing := [_PACKAGES.get(module, module) for module in modules if find_spec(module) is None]:
+        raise UserError(f"this needs glcmnet's {extra} extra: run `pip install {' '.join(missing)}`")
 
 
 def note(message: str) -> None:

@@ -5,13 +5,13 @@ Needs the ``benchmarks`` extra and GRASS (Debian's ``grass-core``). Takes about 
 
 import json
 import math
+import shutil
 import subprocess
 import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
-import itk
 import matplotlib.pyplot as plt
 import numpy as np
 import torch
@@ -20,6 +20,7 @@ from skimage.feature import graycomatrix, graycoprops
 from timing import photograph, race, save, with_backward
 
 from glcmnet import GLCM, polar_offsets
+from glcmnet.console import require_extra
 
 LEVELS = (8, 32, 256)
 SAMPLED = 1024
@@ -41,7 +42,7 @@ print(sorted(times)[1])
 """
 
 
-def itk_maps(image, levels):
+def itk_maps(itk, image, levels):
     texture = itk.CoocurrenceTextureFeaturesImageFilter.New(image)
     texture.SetNumberOfBinsPerAxis(levels)
     texture.SetHistogramMinimum(0)
@@ -81,6 +82,11 @@ def plot(seconds):
 
 
 def main():
+    require_extra("benchmarks", "itk")
+    if not shutil.which("grass"):
+        sys.exit("this needs GRASS: install Debian's grass-core")
+    import itk
+
     itk.MultiThreaderBase.SetGlobalDefaultNumberOfThreads(torch.get_num_threads())
     itk_image = itk.image_from_array(PIXELS.astype(np.int16))
     angles = polar_offsets(1, [k * math.pi / 4 for k in range(4)])
@@ -89,7 +95,7 @@ def main():
         hard = partial(GLCM, levels=levels, mode="hard")
         jobs[levels, "glcmnet"] = partial(hard(), IMAGE)
         jobs[levels, "glcmnet, four angles"] = partial(hard(offsets=angles, average_offsets=True), IMAGE)
-        jobs[levels, "ITK"] = partial(itk_maps, itk_image, levels)
+        jobs[levels, "ITK"] = partial(itk_maps, itk, itk_image, levels)
         jobs[levels, "scikit-image loop"] = partial(skimage_windows, levels)
     seconds = {levels: {} for levels in LEVELS}
     for (levels, tool), found in race(jobs, budget=2, rounds=5).items():

@@ -3,14 +3,17 @@
 Needs the ``benchmarks`` extra. Takes about two minutes.
 """
 
-import segmentation_models_pytorch as smp
 import torch
 from timing import race, save, training_steps
 
-from glcmnet.training.trainer import fastest_precision
+from glcmnet.console import require_extra
+from glcmnet.runs.precision import fastest_precision
 
 
 def main():
+    require_extra("benchmarks", "segmentation_models_pytorch")
+    import segmentation_models_pytorch as smp
+
     torch.manual_seed(0)
     seconds, ratios = {}, {}
     for precision in dict.fromkeys([fastest_precision("cpu"), "32"]):

@@ -1,5 +1,8 @@
 """The ``glcmnet`` command. Torch loads only after the arguments and the config are known to be sound."""
 
+import atexit
+import gc
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -8,6 +11,8 @@ from glcmnet.console import UserError, error_console, note
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        _tune_process()
     from glcmnet.cli.parser import parse
 
     try:
@@ -21,3 +26,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _tune_process() -> None:
+    # Torch and timm import a great many lasting objects. Searching them for cycles, while importing
+    # and again at exit, would take a third of a short command's time.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then takes large tensors in huge pages

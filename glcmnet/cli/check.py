@@ -4,9 +4,10 @@ from pathlib import Path
 
 from rich.table import Table
 
+from glcmnet.arrays import Array
 from glcmnet.config.schema import Config
 from glcmnet.console import console, note
-from glcmnet.data.images import Array, read_image
+from glcmnet.data.images import read_image
 from glcmnet.data.masks import read_mask
 from glcmnet.data.pictures import Picture
 from glcmnet.data.prepare import Prepared, prepare

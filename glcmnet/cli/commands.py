@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from glcmnet.cli.printing import print_scores
-from glcmnet.config.loading import flatten, load_config, make_config, read_yaml, validate
-from glcmnet.config.schema import Config, Layer, names_code
+from glcmnet.config.loading import flatten, load_config, make_config, validate
+from glcmnet.config.reading import read_yaml
+from glcmnet.config.schema import Config, Layer, Precision, names_code
 from glcmnet.console import UserError, console, require_extra
 from glcmnet.runs.folder import RunFolder
 
@@ -59,16 +60,16 @@ def _continued(folder: RunFolder, arguments: Namespace) -> Config:
     return make_config(stored, given, {"out": folder.path})
 
 
-def _load(arguments: Namespace) -> "Segmenter":
+def _load(arguments: Namespace, device: str | None = None, precision: Precision = "32") -> "Segmenter":
     RunFolder(arguments.folder).config()
     from glcmnet.runs.segmenter import load_run
 
-    return load_run(arguments.folder, "cpu" if arguments.run is export else None, arguments.architecture)
+    return load_run(arguments.folder, device, arguments.architecture, precision)
 
 
 def evaluate(arguments: Namespace) -> None:
     """Score a run, with per-image scores and right/wrong pictures."""
-    segmenter = _load(arguments)
+    segmenter = _load(arguments, precision=arguments.precision)
     from glcmnet.runs.evaluate import evaluate
 
     scores, out = evaluate(segmenter, RunFolder(arguments.folder), arguments.root, arguments.split, arguments.out)
@@ -78,7 +79,7 @@ def evaluate(arguments: Namespace) -> None:
 
 def predict(arguments: Namespace) -> None:
     """Write a mask and an overlay for each image."""
-    segmenter = _load(arguments)
+    segmenter = _load(arguments, precision=arguments.precision)
     from glcmnet.runs.predict import plan_outputs, predict
 
     outputs = plan_outputs(arguments.inputs, arguments.out, arguments.overwrite)
@@ -120,7 +121,7 @@ def export(arguments: Namespace) -> None:
     if arguments.out.suffix.lower() != ".onnx":
         raise UserError(f"--out {arguments.out} must end in .onnx")
     require_extra("onnx", "onnx", "onnxscript")
-    segmenter = _load(arguments)
+    segmenter = _load(arguments, "cpu")
     from glcmnet.runs.export import export
 
     export(segmenter, arguments.out)

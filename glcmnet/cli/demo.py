@@ -7,7 +7,8 @@ import skimage.data
 import torch
 
 from glcmnet.cli.printing import print_scores
-from glcmnet.config.loading import Settings, make_config
+from glcmnet.config.loading import make_config
+from glcmnet.config.reading import Settings
 from glcmnet.config.schema import Augment
 from glcmnet.console import UserError, console
 from glcmnet.data.images import read_image

@@ -6,7 +6,8 @@ from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel
 
-from glcmnet.config.loading import Settings, keys_of, parse_yaml
+from glcmnet.config.loading import keys_of
+from glcmnet.config.reading import Settings, parse_yaml
 
 
 def add_flags(parser: argparse.ArgumentParser, schema: type[BaseModel], listed: bool = True) -> None:

@@ -3,12 +3,13 @@
 import argparse
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import get_args
 
 from glcmnet import __version__
 from glcmnet.cli import commands
 from glcmnet.cli.flags import add_flags
 from glcmnet.config.loading import keys_of, unknown_key
-from glcmnet.config.schema import Config, Layer
+from glcmnet.config.schema import Config, Layer, Precision
 from glcmnet.console import UserError
 
 
@@ -51,6 +52,10 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     predict.add_argument("inputs", type=Path, nargs="+", metavar="IMAGE_OR_FOLDER")
     predict.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the masks")
     predict.add_argument("--overwrite", action="store_true", help="replace files that are not earlier predictions")
+
+    for sub in (evaluate, predict):
+        meaning = "auto takes bf16 where the hardware has it: faster, but a few labels may change (32)"
+        sub.add_argument("--precision", choices=get_args(Precision), default="32", help=meaning)
 
     maps = command(commands.maps)
     maps.add_argument("image", type=Path, metavar="IMAGE")

@@ -54,6 +54,7 @@ Side = Annotated[int, Field(ge=16, le=8192)]
 Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
+Precision = Literal["auto", "32", "bf16-mixed", "16-mixed"]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
@@ -212,9 +213,7 @@ class Train(Section):
     momentum: Fraction = key(0.9, "SGD's momentum, RMSprop's decay or Adam's first beta")
     weight_decay: Annotated[float, Field(ge=0)] = key(0.0, "weight decay, not applied to the GLCM layer")
     schedule: Literal["constant", "cosine"] = key("constant", "`cosine` warms up for 5% of the steps, then falls to 0")
-    precision: Literal["auto", "32", "bf16-mixed", "16-mixed"] = key(
-        "auto", "`auto` takes bf16 where the hardware has it, and 32 elsewhere"
-    )
+    precision: Precision = key("auto", "`auto` takes bf16 where the hardware has it, and 32 elsewhere")
     accelerator: Literal["auto", "cpu", "cuda", "mps"] = key("auto", "the kind of device")
     devices: Count | list[int] | Literal["auto"] = key("auto", "how many devices on each node, or which")
     nodes: Count = key(1, "machines")

@@ -11,8 +11,8 @@ from skimage.transform import ProjectiveTransform
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, grid_sample, pad
 
+from glcmnet.arrays import Array
 from glcmnet.config.schema import Augment
-from glcmnet.data.images import Array
 
 NO_AUGMENTATION = Augment(flip=0, perspective=0)
 _CORNERS = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])

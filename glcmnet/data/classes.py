@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageColor
 
+from glcmnet.arrays import Array
 from glcmnet.config.schema import MAX_CLASSES
 from glcmnet.console import UserError
-from glcmnet.data.images import Array
-from glcmnet.data.masks import UNLABELLED, Mask, Value
+from glcmnet.data.masks import Mask, Value
+from glcmnet.data.shapes import UNLABELLED
 
 IGNORED = 255
 """The label of pixels that count in neither loss nor scores."""
@@ -17,7 +18,7 @@ IGNORED = 255
 Spelling = int | str
 Classes = dict[str, list[Spelling]]
 
-_BACKGROUND = ("_background_", "background")
+_BACKGROUND = (UNLABELLED, "background")
 _IGNORE_LABEL = "__ignore__"
 _DISPLAY = "#1f77b4 #ff7f0e #2ca02c #d62728 #9467bd #8c564b #e377c2 #bcbd22 #17becf #ffffff #aec7e8 #ffbb78 #98df8a"
 
@@ -33,7 +34,7 @@ class ClassMap:
         self._labels |= dict.fromkeys([_IGNORE_LABEL, *ignore], IGNORED)
         background = [self._labels[name] for name in (*_BACKGROUND, 0, "#000000") if name in self._labels]
         if background:
-            self._labels[UNLABELLED.label] = background[0]
+            self._labels[UNLABELLED] = background[0]
 
     def lookup(self, values: Sequence[Value], source: object) -> Array:
         """Return the label of each of a mask's values, or refuse one that has none."""

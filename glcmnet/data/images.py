@@ -4,17 +4,14 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import imagecodecs
 import numpy as np
 import tifffile
-from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
+from glcmnet.arrays import Array
 from glcmnet.console import UserError
-
-Array = NDArray[Any]
 
 PIXEL_LIMIT = 2**30
 TIFF_SUFFIXES = (".tif", ".tiff")

@@ -10,7 +10,7 @@ from typing import Any
 
 from glcmnet.console import UserError
 from glcmnet.data.images import IMAGE_SUFFIXES
-from glcmnet.data.masks import CocoImage
+from glcmnet.data.shapes import CocoImage, coco_images
 from glcmnet.files import read_json
 
 SPLITS = ("train", "val", "test")
@@ -152,19 +152,14 @@ def _match(layout: Layout, images: dict[Path, str], labels: list[Path], masks: P
 
 def _add_coco(layout: Layout, path: Path, content: dict[str, Any], homes: list[Path], known: dict[str, Any]) -> None:
     try:
-        names = {category["id"]: str(category["name"]).strip() for category in content["categories"]}
-        images = {entry["id"]: CocoImage(int(entry["height"]), int(entry["width"]), []) for entry in content["images"]}
-        for annotation in content["annotations"]:
-            shape = names[annotation["category_id"]], annotation.get("segmentation")
-            images[annotation["image_id"]].shapes.append(shape)
-        files = {entry["id"]: Path(entry["file_name"].replace("\\", "/")) for entry in content["images"]}
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        layout.problems.append(f"{path} is not a valid COCO file (missing or wrong: {error}): export it again")
+        listed = coco_images(path, content)
+    except UserError as error:
+        layout.problems.append(str(error))
         return
-    for identity, file in sorted(files.items(), key=lambda entry: entry[1]):
+    for file, shapes in listed:
         places = [home / name for name in (file, file.name) for home in homes]
         if image := next((place for place in places if place.is_file()), None):
-            layout.add(image, path, coco=images[identity], **known)
+            layout.add(image, path, coco=shapes, **known)
         else:
             layout.problems.append(
                 f"{path} names {file}, which has no image in {homes[-1]}: add it, or remove the entry"

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from glcmnet.data.images import Array
+from glcmnet.arrays import Array
 from glcmnet.layer.module import GLCM
 
 

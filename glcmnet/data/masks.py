@@ -1,18 +1,14 @@
 """Reading masks from pictures and label files, before any class is assigned."""
 
-import base64
-import io
-import math
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw
-from pycocotools import mask as coco_mask
 
+from glcmnet.arrays import Array
 from glcmnet.console import UserError
-from glcmnet.data.images import Array, check_size, decode
-from glcmnet.files import read_json
+from glcmnet.data.images import decode
+from glcmnet.data.shapes import CocoImage, draw_labels
 
 
 class Value(NamedTuple):
@@ -25,35 +21,18 @@ class Value(NamedTuple):
     label: str | None = None
 
 
-UNLABELLED = Value(label="_background_")
-"""What no shape of a label file covers."""
-
-
 class Mask(NamedTuple):
     indices: Array
     """(H, W), into ``values``."""
     values: list[Value]
 
 
-class CocoImage(NamedTuple):
-    height: int
-    width: int
-    shapes: list[tuple[str, Any]]
-    """Category name and segmentation."""
-
-
 def read_mask(path: Path, coco: CocoImage | None = None) -> Mask:
     if path.suffix.lower() != ".json":
         return _from_picture(path)
-    try:
-        return _from_coco(path, coco) if coco else _from_labelme(path)
-    except UserError:
-        raise
-    except Exception as error:  # any field may be missing or misshapen
-        kind = "COCO" if coco else "LabelMe"
-        raise UserError(
-            f"{path} is not a valid {kind} file ({type(error).__name__}: {error}): export it again"
-        ) from error
+    canvas, labels = draw_labels(path, coco)
+    numbers, indices = _distinct(canvas)
+    return Mask(indices, [Value(label=labels[number]) for number in numbers])
 
 
 def _from_picture(path: Path) -> Mask:
@@ -87,60 +66,3 @@ def _distinct(codes: Array) -> tuple[list[int], Array]:
     found, inverse = np.unique(flat[starts], return_inverse=True)
     indices = np.repeat(inverse.astype(np.min_scalar_type(len(found))), np.diff(starts, append=flat.size))
     return [int(code) for code in found], indices.reshape(codes.shape)
-
-
-def _check_shape(path: Path, label: object, coordinates: list[Any], side: int) -> None:
-    """Refuse what would be drawn wrongly, or for ever."""
-    if label is None or not str(label).strip():
-        raise UserError(f"{path} has a shape without a label: name it, or remove it")
-    if not all((abs(np.array(part, float)) < 100 * side).all() for part in coordinates):
-        raise UserError(f"{path} has a {label!r} with a point that is missing or far outside the image: redraw it")
-
-
-def _from_labelme(path: Path) -> Mask:
-    content = read_json(path)
-    height, width = int(content["imageHeight"]), int(content["imageWidth"])
-    check_size(path, height, width)
-    canvas, numbers = Image.new("I", (width, height)), {UNLABELLED.label: 0}
-    draw = ImageDraw.Draw(canvas)
-    for shape in content["shapes"]:
-        _check_shape(path, shape["label"], shape["points"], max(height, width))
-        number = numbers.setdefault(str(shape["label"]).strip(), len(numbers))
-        points, kind = [(x, y) for x, y in shape["points"]], shape.get("shape_type") or "polygon"
-        if kind in ("polygon", "oriented_rectangle"):
-            draw.polygon(points, number, number)
-        elif kind == "rectangle":
-            draw.rectangle([*np.min(points, 0), *np.max(points, 0)], number)
-        elif kind in ("circle", "point"):  # lines and points get the sizes that LabelMe exports
-            draw.circle(points[0], math.dist(*points) if kind == "circle" else 5, number)
-        elif kind in ("line", "linestrip"):
-            draw.line(points, number, width=10)
-        elif kind == "mask":
-            patch = Image.open(io.BytesIO(base64.b64decode(shape["mask"])))
-            draw.bitmap(tuple(map(int, points[0])), Image.fromarray(np.asarray(patch) > 0), number)
-        else:
-            raise UserError(f"{path} has a shape of type {kind!r}: redraw it as a polygon")
-    return _labelled(np.asarray(canvas), list(numbers))
-
-
-def _from_coco(path: Path, image: CocoImage) -> Mask:
-    check_size(path, image.height, image.width)
-    canvas, numbers = np.zeros((image.height, image.width), np.uint16), {UNLABELLED.label: 0}
-    for name, shape in image.shapes:
-        if not shape:
-            raise UserError(f"{path} has a {name!r} with only a box: export segmentations")
-        if isinstance(shape, list):
-            polygons = [polygon for polygon in shape if len(polygon) >= 6]  # fewer points have no area
-            if not polygons:
-                continue
-            _check_shape(path, name, polygons, max(canvas.shape))
-            shape = coco_mask.merge(coco_mask.frPyObjects(polygons, *canvas.shape))
-        elif isinstance(shape["counts"], list):
-            shape = coco_mask.frPyObjects(shape, *canvas.shape)
-        canvas[coco_mask.decode(shape) > 0] = numbers.setdefault(name, len(numbers))
-    return _labelled(canvas, list(numbers))
-
-
-def _labelled(canvas: Array, labels: list[str | None]) -> Mask:
-    numbers, indices = _distinct(canvas)
-    return Mask(indices, [Value(label=labels[number]) for number in numbers])

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from glcmnet.arrays import Array
 from glcmnet.config.schema import Data
 from glcmnet.console import UserError
-from glcmnet.data.images import Array, unit_range
+from glcmnet.data.images import unit_range
 from glcmnet.layer.quantizer import LUMA
 
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from glcmnet.arrays import Array
 from glcmnet.config.schema import Config, Data
 from glcmnet.console import UserError
 from glcmnet.data import randen
 from glcmnet.data.classes import ClassMap
-from glcmnet.data.images import Array
 from glcmnet.data.levels import flatness_note, level_shares
 from glcmnet.data.pictures import Picture
 from glcmnet.data.split import Split, leaks, make_split

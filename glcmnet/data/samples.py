@@ -14,11 +14,11 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from glcmnet.arrays import Array
 from glcmnet.config.schema import Config
 from glcmnet.console import UserError
 from glcmnet.data.augment import NO_AUGMENTATION, Crop, Planes, relight
 from glcmnet.data.classes import IGNORED
-from glcmnet.data.images import Array
 from glcmnet.data.mosaics import PatchPairs, mosaic
 from glcmnet.data.pictures import Picture
 from glcmnet.data.split import Split

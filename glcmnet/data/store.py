@@ -13,9 +13,10 @@ import numpy as np
 import torch
 
 import glcmnet
+from glcmnet.arrays import Array
 from glcmnet.config.schema import Data
 from glcmnet.data.classes import ClassMap
-from glcmnet.data.images import Array, read_image, unit_range
+from glcmnet.data.images import read_image, unit_range
 from glcmnet.data.masks import read_mask
 from glcmnet.data.pictures import Picture, resize_labels
 from glcmnet.data.survey import Item

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
+from glcmnet.arrays import Array
 from glcmnet.config.schema import Data
 from glcmnet.console import UserError, track
 from glcmnet.data.classes import IGNORED, Classes, ClassMap, find_classes
-from glcmnet.data.images import JPEG_SUFFIXES, Array, read_image, unit_range
+from glcmnet.data.images import JPEG_SUFFIXES, read_image, unit_range
 from glcmnet.data.layout import Pair, find_pairs
 from glcmnet.data.levels import sample_of
 from glcmnet.data.masks import Value, read_mask

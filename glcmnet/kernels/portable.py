@@ -112,9 +112,9 @@ def _sum_windows(part: Tensor, box: tuple[int, int], stride: int) -> Tensor:
 
 
 def _slide(part: Tensor, axis: int, size: int, stride: int) -> Tensor:
-    """Move each run of ``size`` along an axis to the last one."""
+    """Move each run of ``size`` along the rows (axis −3) or columns (−2) to the last axis."""
     if not torch.compiler.is_exporting():
         return part.unfold(axis, size, stride).flatten(-2)
     # Slices export at any size; unfold does not.
-    after = (slice(None),) * (-axis - 1)
-    return torch.cat([part[..., k : k + 1 - size or None : stride, *after] for k in range(size)], dim=-1)
+    runs = [slice(k, k + 1 - size or None, stride) for k in range(size)]
+    return torch.cat([part[..., run, :] if axis == -2 else part[..., run, :, :] for run in runs], dim=-1)

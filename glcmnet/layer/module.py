@@ -1,24 +1,22 @@
 """The GLCM layer."""
 
 import dataclasses
-import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import combinations, product
 from typing import Any, Unpack, get_args
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from glcmnet.kernels import portable
 from glcmnet.kernels.statistics import INVALID, Request
+from glcmnet.layer.blocks import block_side, in_blocks
+from glcmnet.layer.checks import InputCheck
 from glcmnet.layer.features import DEFINITIONS
 from glcmnet.layer.operators import choose_backend, plan, window_statistics
 from glcmnet.layer.options import Keywords, Mode, Options, check_channels, check_choice, parse_options
 from glcmnet.layer.quantizer import Quantizer
-
-_BLOCK = 1 << 21
-"""Without gradients, CPU input is handled in blocks of about this many statistics, which stay in cache."""
 
 
 class GLCM(nn.Module):
@@ -55,6 +53,7 @@ class GLCM(nn.Module):
         super().__init__()
         self.options: Options = parse_options(options)
         self.quantizer = Quantizer(self.options)
+        self._check = InputCheck()
         self._plan()
 
     def _plan(self) -> None:
@@ -110,11 +109,9 @@ class GLCM(nn.Module):
 
     def quantize(self, images: Tensor, mask: Tensor | None = None) -> Tensor:
         """Return the levels (N, planes, H, W): int64 in hard mode, else soft. Invalid pixels get −1."""
-        if self.mode == "hard":
-            return self._in_mode(self.quantizer, images, mask).long()
-        self.quantizer.check(images, mask, soft=True)
-        levels: Tensor = self.quantizer(images, mask, soft=True)
-        return levels
+        self._check(images, mask, self.options)
+        levels: Tensor = self.quantizer(images, mask, soft=self.mode != "hard")
+        return levels.long() if self.mode == "hard" else levels
 
     def matrix(self, images: Tensor, mask: Tensor | None = None) -> Tensor:
         """Return the normalised matrices of whole images, (N, planes, offsets, L, L)."""
@@ -126,7 +123,7 @@ class GLCM(nn.Module):
     def _in_mode(
         self, compute: Callable[[Tensor, Tensor | None, bool], Tensor], images: Tensor, mask: Tensor | None
     ) -> Tensor:
-        self.quantizer.check(images, mask, soft=self.mode != "hard")
+        self._check(images, mask, self.options)
         result = compute(images, mask, self.mode == "soft")
         if self.mode == "straight_through" and self._tracks_gradient(images):
             soft = compute(images, mask, True)
@@ -166,7 +163,7 @@ class GLCM(nn.Module):
             maps.append(value.mean(2, keepdim=True) if self.options.average_offsets else value)
         return maps
 
-    def _block_maps(self, images: Tensor, mask: Tensor | None, soft: bool, padding: tuple[int, ...]) -> list[Tensor]:
+    def _block_maps(self, images: Tensor, mask: Tensor | None, padding: tuple[int, ...], soft: bool) -> list[Tensor]:
         """Return the maps of the windows that fit the images once they are padded."""
         backend = choose_backend(self.options, images)
         levels = nn.functional.pad(self.quantizer(images, mask, soft), padding, value=INVALID)
@@ -180,41 +177,12 @@ class GLCM(nn.Module):
         return [value.to(dtype) for value in self._features(statistics.unflatten(0, first.shape[:2]), soft)]
 
     def _window_maps(self, images: Tensor, mask: Tensor | None, soft: bool) -> Tensor:
-        radius, stride = (self.options.window or 1) // 2, self.options.stride
-        in_one_go = torch.compiler.is_compiling() or not images.is_cpu or (soft and self._tracks_gradient(images))
-        if in_one_go or images.shape[0] * images.shape[2] * images.shape[3] <= self._block_side(images) ** 2:
-            return torch.stack(self._block_maps(images, mask, soft, (radius,) * 4), dim=3).flatten(1, 3)
-
-        count, _, height, width = images.shape
-        step = -(-self._block_side(images) // stride) * stride
-        together = max(1, step**2 // (height * width))
-        out = None
-        for n, top, left in product(range(0, count, together), range(0, height, step), range(0, width, step)):
-            bottom, right = min(top + step, height) + radius, min(left + step, width) + radius
-            block = (
-                slice(n, n + together),
-                ...,
-                slice(max(top - radius, 0), bottom),
-                slice(max(left - radius, 0), right),
-            )
-            padding = max(radius - left, 0), max(right - width, 0), max(radius - top, 0), max(bottom - height, 0)
-            maps = self._block_maps(images[block], None if mask is None else mask[block], soft, padding)
-            if out is None:
-                shape = count, *maps[0].shape[1:3], len(maps), -(-height // stride), -(-width // stride)
-                # NumPy asks for huge pages, which makes first writing a large result several times faster.
-                out = torch.from_numpy(np.empty(shape, f"f{maps[0].element_size()}"))
-            rows, columns = (slice(start // stride, (start + step) // stride) for start in (top, left))
-            for feature, value in enumerate(maps):
-                out[n : n + together, :, :, feature, rows, columns] = value
-        assert out is not None
-        return out.flatten(1, 3)
-
-    def _block_side(self, images: Tensor) -> int:
-        """Return a side, in the kernels' 128-pixel tiles, that gives every thread several of them."""
-        channels, options = images.shape[1], self.options
-        planes = {"each": channels, "cross": math.comb(channels, 2)}.get(options.planes, 1)
-        per_pixel = planes * len(options.offsets) * max(len(self._statistics), 8)
-        return 128 * max(1, round(math.sqrt(_BLOCK / per_pixel) / 128)) * -(-torch.get_num_threads() // 8)
+        radius = (self.options.window or 1) // 2
+        if images.is_cpu and not torch.compiler.is_compiling() and not (soft and self._tracks_gradient(images)):
+            side = block_side(self.options, images.shape[1], len(self._statistics))
+            if images.numel() // images.shape[1] > side**2:
+                return in_blocks(partial(self._block_maps, soft=soft), images, mask, side, radius, self.options.stride)
+        return torch.stack(self._block_maps(images, mask, (radius,) * 4, soft), dim=3).flatten(1, 3)
 
 
 def map_names(layers: Sequence[GLCM], in_channels: int) -> list[str]:

@@ -1,12 +1,10 @@
 """From images to planes of grey levels. Everything learnable lives here."""
 
-import warnings
-
 import torch
 from torch import Tensor, nn
 
 from glcmnet.kernels.statistics import INVALID
-from glcmnet.layer.options import Options, check_channels
+from glcmnet.layer.options import Options
 
 LUMA = (0.299, 0.587, 0.114)
 WHITE = {torch.uint8: 255.0, torch.uint16: 65535.0}
@@ -25,42 +23,6 @@ class Quantizer(nn.Module):
         start = torch.tensor(LUMA if channels == 3 else [1 / channels] * channels)
         self.register_parameter("mix", nn.Parameter(start) if options.planes == "learned" else None)
         self.register_parameter("log_widths", nn.Parameter(torch.zeros(options.levels)) if options.learn_bins else None)
-        self.range_check = RangeCheck(
-            "GLCM got floats from {low:.4g} to {high:.4g}, but without value_range it takes a picture in 0..1: "
-            "pass the image before normalisation, divide by 255, or set value_range=(low, high)"
-        )
-
-    def check(self, images: Tensor, mask: Tensor | None, soft: bool) -> None:
-        """Refuse input that would give plausible nonsense."""
-        options = self.options
-        if not isinstance(images, Tensor) or images.ndim != 4 or 0 in images.shape[1:]:
-            got = f"shape {tuple(images.shape)}" if isinstance(images, Tensor) else type(images).__name__
-            raise ValueError(
-                f"images must be a tensor (N, C, H, W), got {got}; for one grey image use image[None, None]"
-            )
-        if not torch.compiler.is_compiling():
-            check_channels(options, images.shape[1], f"shape {tuple(images.shape)}")
-        if mask is not None and (mask.dtype != torch.bool or mask.shape != (images.shape[0], 1, *images.shape[2:])):
-            wanted = (images.shape[0], 1, *images.shape[2:])
-            raise ValueError(f"mask must be boolean with shape {wanted}, got {mask.dtype} {tuple(mask.shape)}")
-        if options.value_range is not None:
-            return
-        if images.is_floating_point():
-            self.range_check(images, mask)
-        elif images.dtype not in WHITE:
-            raise ValueError(f"{images.dtype} has no standard range: set value_range=(low, high), ends included")
-        if soft and options.levels == 256 and not torch.compiler.is_compiling():
-            self._warn_if_between_ramps(images)
-
-    def _warn_if_between_ramps(self, images: Tensor) -> None:
-        grey = images.shape[1] == 1 or self.options.planes in ("each", "cross")
-        if grey and images.is_cpu and torch.is_grad_enabled() and (images.requires_grad or self.options.learns):
-            steps = images.detach()[..., :32, :32] * (255 / WHITE.get(images.dtype, 1.0))
-            if steps.numel() and (steps - steps.round()).abs().max() < 1e-3:
-                message = (
-                    "at levels=256, 8-bit grey pixels sit at bin centres and get almost no gradient: use 128 or fewer"
-                )
-                warnings.warn(message, stacklevel=2)
 
     def bin_edges(self) -> Tensor:
         """Return the L + 1 edges, in units of position: 0, 1, …, L until they are trained."""
@@ -129,30 +91,3 @@ class Quantizer(nn.Module):
                 index = trial.where(edges.gather(-1, trial) <= position, index)
         lower, upper = edges.gather(-1, index), edges.gather(-1, index + 1)
         return index + (position - lower) / (upper - lower)
-
-
-class RangeCheck:
-    """Refuses floats far outside 0..1.
-
-    Reading a value from an accelerator stalls it, so there only calls 1, 2, 4, 8, … are checked.
-    """
-
-    def __init__(self, message: str) -> None:
-        self.message = message
-        self.accelerator_calls = 0
-
-    def __call__(self, images: Tensor, mask: Tensor | None = None) -> None:
-        if torch.compiler.is_compiling() or images.is_meta or not images.numel():
-            return
-        if not images.is_cpu:
-            self.accelerator_calls += 1
-            if self.accelerator_calls.bit_count() != 1 or (images.is_cuda and torch.cuda.is_current_stream_capturing()):
-                return
-        images = images.detach()
-        low, high = float(images.amin()), float(images.amax())
-        if not -0.5 <= low <= high <= 1.5:  # perhaps only because of NaN or masked pixels
-            counted = images.where(~images.isnan() if mask is None else ~images.isnan() & mask, 0)
-            low, high = float(counted.amin()), float(counted.amax())
-        if not -0.5 <= low <= high <= 1.5:
-            self.accelerator_calls = 0
-            raise ValueError(self.message.format(low=low, high=high))

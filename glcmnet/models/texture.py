@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from glcmnet.layer.checks import RangeCheck
 from glcmnet.layer.module import GLCM, map_names
-from glcmnet.layer.quantizer import WHITE, RangeCheck
+from glcmnet.layer.quantizer import WHITE
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)

@@ -5,15 +5,17 @@ from typing import Any
 
 import torch
 
-from glcmnet.config.loading import check_format
+from glcmnet.config.reading import check_format
 from glcmnet.config.schema import FORMAT_VERSION
 from glcmnet.console import UserError
 from glcmnet.files import whole
+from glcmnet.models.network import SegmentationModel
 
 
-def save_checkpoint(path: Path, **content: Any) -> None:
+def save_checkpoint(path: Path, model: SegmentationModel, **more: Any) -> None:
+    content = {"format_version": FORMAT_VERSION, "model": model.state_dict(), "channels": model.front.in_channels}
     with whole(path) as partial:
-        torch.save({"format_version": FORMAT_VERSION, **content}, partial)
+        torch.save(content | more, partial)
 
 
 def load_checkpoint(path: Path) -> dict[str, Any]:

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from glcmnet.arrays import Array
 from glcmnet.data.classes import IGNORED
-from glcmnet.data.images import Array
 from glcmnet.data.pictures import Picture
 from glcmnet.files import whole
 

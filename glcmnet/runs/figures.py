@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from glcmnet.data.images import Array
+from glcmnet.arrays import Array
 from glcmnet.files import whole
 
 History = Sequence[Mapping[str, Any]]

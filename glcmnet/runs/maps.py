@@ -10,9 +10,10 @@ import tifffile
 import torch
 from torch import Tensor
 
+from glcmnet.arrays import Array
 from glcmnet.config.schema import Layer
 from glcmnet.console import UserError, note, track
-from glcmnet.data.images import TIFF_SUFFIXES, Array, read_image, unit_range
+from glcmnet.data.images import TIFF_SUFFIXES, read_image, unit_range
 from glcmnet.data.levels import flatness_note, level_shares, sample_of
 from glcmnet.data.pictures import Picture
 from glcmnet.files import whole

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from glcmnet.arrays import Array
 from glcmnet.data.classes import IGNORED
-from glcmnet.data.images import Array
 
 
 def confusion(truth: Tensor, predicted: Tensor, classes: int) -> Array:

@@ -2,30 +2,36 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import torch
 
-from glcmnet.config.schema import Config, names_code
+from glcmnet.arrays import Array
+from glcmnet.config.schema import Config, Precision, names_code
 from glcmnet.console import UserError
 from glcmnet.data.classes import ClassMap
-from glcmnet.data.images import Array, read_image
+from glcmnet.data.images import read_image
 from glcmnet.data.pictures import Picture, resize_labels
+from glcmnet.layer.options import check_choice
 from glcmnet.models.factory import build_model, import_named
 from glcmnet.models.network import SegmentationModel
 from glcmnet.runs.checkpoints import load_checkpoint
 from glcmnet.runs.folder import RunFolder
+from glcmnet.runs.precision import computing_in
 from glcmnet.runs.tiles import label_in_tiles
 
 
 class Segmenter:
     """A run's ``model``, its ``config`` and its ``classes``, in label order."""
 
-    def __init__(self, model: SegmentationModel, config: Config, device: str | torch.device | None = None) -> None:
+    def __init__(
+        self, model: SegmentationModel, config: Config, device: str | torch.device | None, precision: Precision
+    ) -> None:
+        check_choice("precision", precision, get_args(Precision))
         self.device = torch.device(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
         self.model = model.eval().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.config = config
+        self.config, self.precision = config, precision
         self.class_map = ClassMap(config.data.classes or {}, config.data.ignore)
         self.classes = self.class_map.names
 
@@ -41,7 +47,7 @@ class Segmenter:
         """Return uint8 labels (H, W): indices into ``classes``."""
         original = image if isinstance(image, Picture) else self.read(image)
         picture = original.resized(self.config.data.resize)
-        with torch.inference_mode():
+        with torch.inference_mode(), computing_in(self.precision, self.device):
             labels = label_in_tiles(
                 lambda *region: self.model(picture[region][None].to(self.device))[0], picture.shape, on_tile
             )
@@ -49,7 +55,10 @@ class Segmenter:
 
 
 def load_run(
-    path: str | Path, device: str | torch.device | None = None, architecture: str | Callable[..., Any] | None = None
+    path: str | Path,
+    device: str | torch.device | None = None,
+    architecture: str | Callable[..., Any] | None = None,
+    precision: Precision = "32",
 ) -> Segmenter:
     """Load a run folder's best checkpoint. It downloads nothing and runs no code from the folder.
 
@@ -60,6 +69,7 @@ def load_run(
         path: the run folder.
         device: where to run; an accelerator if there is one.
         architecture: for a run of your own model, its class or ``"module.Class"``.
+        precision: of ``predict``, as in ``train.precision``. With bf16, a few labels may change.
     """
     folder = RunFolder(Path(path))
     config = folder.config()
@@ -83,4 +93,4 @@ def load_run(
         model.load_state_dict(checkpoint["model"])
     except RuntimeError as error:
         raise UserError(f"{folder.best} does not fit {folder.config_file}: restore the run's own config") from error
-    return Segmenter(model, config, device)
+    return Segmenter(model, config, device, precision)

@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from glcmnet.config.loading import Settings, flatten, make_config, read_yaml, validate
+from glcmnet.config.loading import flatten, make_config, validate
+from glcmnet.config.reading import Settings, read_yaml
 from glcmnet.config.schema import FORMAT_VERSION, Config, Folder, Section, Seed, key
 from glcmnet.console import UserError
 

@@ -17,6 +17,13 @@ def best_row(history: list[dict[str, Any]]) -> dict[str, Any]:
     return max(reversed(history), key=lambda row: row.get("val_mean_iou", 0))
 
 
+def record_round(task: SegmentationTask, folder: RunFolder) -> None:
+    """Write the log, and the weights if the latest round is the best."""
+    if best_row(task.history) is task.history[-1]:
+        save_checkpoint(folder.best, task.model, step=task.step)
+    write_csv(folder.log_file, task.history)
+
+
 class Recorder(Callback):
     """Saves each round. ``last.pt`` holds all that resuming needs, so one rename commits a round."""
 
@@ -37,13 +44,9 @@ class Recorder(Callback):
         row["seconds"] = round(time.perf_counter() - self.origin, 2)
         if not trainer.is_global_zero:
             return
-        model = self.task.model
-        weights = {"model": model.state_dict(), "channels": model.front.in_channels}
-        if best_row(history) is row:
-            save_checkpoint(self.folder.best, step=row["step"], **weights)
-        write_csv(self.folder.log_file, history)
+        record_round(self.task, self.folder)
         optimizer, precision = trainer.optimizers[0].state_dict(), trainer.precision_plugin.state_dict()
-        save_checkpoint(self.folder.last, history=history, optimizer=optimizer, precision=precision, **weights)
+        save_checkpoint(self.folder.last, self.task.model, history=history, optimizer=optimizer, precision=precision)
         for logger in trainer.loggers:
             logger.log_metrics({name: value for name, value in row.items() if name != "step"}, row["step"])
             logger.save()

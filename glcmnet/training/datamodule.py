@@ -1,11 +1,11 @@
 """The Lightning data module."""
 
-import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from lightning import LightningDataModule
+from lightning.pytorch.utilities import suggested_max_num_workers
 from torch.utils.data import DataLoader, Dataset
 
 from glcmnet.console import track
@@ -24,8 +24,8 @@ class SegmentationData(LightningDataModule):
 
     def __init__(self, prepared: Prepared) -> None:
         super().__init__()
-        self.config, self.split = config, _ = prepared.config, prepared.split
-        channels = prepared.survey.channels
+        config, channels = prepared.config, prepared.survey.channels
+        self.config, self.split = config, prepared.split
         maps = (
             TextureMaps(build_layers(config.glcm, channels), channels) if config.glcm.source == "precomputed" else None
         )
@@ -53,7 +53,7 @@ class SegmentationData(LightningDataModule):
         assert self.trainer is not None
         device, workers = self.trainer.strategy.root_device.type, self.config.train.workers
         if workers is None:  # on a CPU, workers would only take cores from the network
-            workers = 0 if device == "cpu" else min(8, (os.cpu_count() or 1) // self.trainer.num_devices)
+            workers = 0 if device == "cpu" else min(8, suggested_max_num_workers(self.trainer.num_devices))
         return DataLoader(
             samples,
             num_workers=workers,

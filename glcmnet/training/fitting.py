@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from glcmnet.console import UserError, require_extra
+from glcmnet.console import UserError
 from glcmnet.data.samples import FromTextures, WholeImages
-from glcmnet.files import write_csv
 from glcmnet.models.traditional import Traditional
-from glcmnet.runs.checkpoints import save_checkpoint
 from glcmnet.runs.folder import RunFolder
+from glcmnet.training.callbacks import record_round
 from glcmnet.training.datamodule import SegmentationData
 from glcmnet.training.module import SegmentationTask
 
@@ -19,7 +18,6 @@ from glcmnet.training.module import SegmentationTask
 @torch.no_grad()
 def fit_traditional(task: SegmentationTask, data: SegmentationData, folder: RunFolder) -> None:
     """Fit and validate the task's model, and record that as a run of one step."""
-    require_extra("baselines", "sklearn")
     start, model, samples = time.perf_counter(), task.model.eval(), data.training_samples
     assert isinstance(model.body, Traditional)
     pairs: Any
@@ -39,5 +37,4 @@ def fit_traditional(task: SegmentationTask, data: SegmentationData, folder: RunF
         task.validation_step((image[None], labels[None]), index)
     task.step = 1
     task.history = [{"step": 1, **task.validation_scores(task.matrix), "seconds": seconds}]
-    save_checkpoint(folder.best, step=1, model=model.state_dict(), channels=model.front.in_channels)
-    write_csv(folder.log_file, task.history)
+    record_round(task, folder)

@@ -7,9 +7,9 @@ import torch
 from lightning import LightningModule
 from torch import Tensor
 
+from glcmnet.arrays import Array
 from glcmnet.config.schema import Config
 from glcmnet.console import UserError
-from glcmnet.data.images import Array
 from glcmnet.data.samples import Sample
 from glcmnet.models.network import SegmentationModel
 from glcmnet.runs.scores import confusion, scores

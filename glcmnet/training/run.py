@@ -1,17 +1,20 @@
 """One run, from a config to its scores."""
 
 import platform
+import signal
+import sys
 from contextlib import nullcontext
 from importlib.metadata import version
 from typing import Any
 
 import torch
 from lightning import Trainer
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 import glcmnet
 from glcmnet.config.loading import dump_config
 from glcmnet.config.schema import FORMAT_VERSION, Config
-from glcmnet.console import UserError, note
+from glcmnet.console import UserError, note, require_extra
 from glcmnet.data.prepare import Prepared, prepare
 from glcmnet.files import write_json, write_text
 from glcmnet.models.factory import build_model
@@ -38,6 +41,8 @@ def train(
     ``resume`` continues the run there, or starts one. With ``test=False`` the test images stay unscored.
     """
     config = job if isinstance(job, Config) else job.config
+    if one_pass := config.model.architecture in METHODS:
+        require_extra("baselines", "sklearn")
     folder = RunFolder.of(config)
     trainer = make_trainer(config.train, folder)
     leads = trainer.is_global_zero
@@ -55,7 +60,6 @@ def train(
             check_same_run(folder, config, prepared.split)
             resumed = load_checkpoint(folder.last) if folder.last.exists() else None
         data = SegmentationData(prepared)
-        one_pass = config.model.architecture in METHODS
         length = config.train.model_copy(update={"steps": 1}) if one_pass else config.train
         schedule = Schedule.of(length, len(data.training_samples), trainer.world_size)
         done = resumed["history"][-1]["step"] if resumed else 0
@@ -98,7 +102,11 @@ def _fit(trainer: Trainer, task: SegmentationTask, data: SegmentationData, recor
     trainer.limit_val_batches = 1.0 if len(data.validation_samples) else 0
     for logger in trainer.loggers:
         logger.log_hyperparams(task.config.model_dump(mode="json"))
-    trainer.fit(task, data)
+    try:
+        trainer.fit(task, data)
+    except SIGTERMException:  # whose exit status of 0 would tell a script that the run had finished
+        note(f"stopped before the end: --resume continues {recorder.folder.path}")
+        sys.exit(128 + signal.SIGTERM)
 
 
 def _finish(

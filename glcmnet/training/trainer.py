@@ -1,10 +1,10 @@
 """Lightning's trainer, set up from a config."""
 
+import inspect
 import logging
 import warnings
 from typing import Any
 
-import torch
 from lightning import Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.fabric.utilities.warnings import PossibleUserWarning
@@ -14,17 +14,7 @@ from glcmnet.config.schema import Train, names_code
 from glcmnet.console import UserError
 from glcmnet.models.factory import import_named
 from glcmnet.runs.folder import RunFolder
-
-
-def fastest_precision(accelerator: str) -> str:
-    """Return bf16 where the hardware computes it natively; emulated, it is slower than float32."""
-    if accelerator in ("auto", "cuda") and torch.cuda.is_available():
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    elif accelerator in ("auto", "mps") and torch.backends.mps.is_available():
-        native = False
-    else:
-        native = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
-    return "bf16-mixed" if native else "32"
+from glcmnet.runs.precision import fastest_precision
 
 
 def make_trainer(train: Train, folder: RunFolder) -> Trainer:
@@ -60,7 +50,7 @@ def _logger(train: Train, folder: RunFolder) -> Any:
         return False
     name = train.logger if names_code(train.logger) else f"lightning.pytorch.loggers.{train.logger}"
     kind = import_named(name, "train.logger")
-    place = {"save_dir": str(folder.path)} if "save_dir" in kind.__init__.__code__.co_varnames else {}
+    place = {"save_dir": str(folder.path)} if "save_dir" in inspect.signature(kind).parameters else {}
     try:
         return kind(**place | train.logger_arguments)
     except (ImportError, TypeError) as error:

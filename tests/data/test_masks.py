@@ -10,8 +10,9 @@ from toys import blob, config, save, write_blobs
 
 from glcmnet.console import UserError
 from glcmnet.data.classes import IGNORED, ClassMap
-from glcmnet.data.masks import CocoImage, read_mask
+from glcmnet.data.masks import read_mask
 from glcmnet.data.prepare import prepare
+from glcmnet.data.shapes import CocoImage
 
 RED, BLUE = [255, 0, 0], [0, 0, 255]
 

@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from importlib.util import find_spec
 
 import numpy as np
 import onnxruntime
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from toys import blob, glcmnet, save
 
-from glcmnet import GLCM, load_run
+from glcmnet import GLCM, console, load_run
 from glcmnet.runs import maps
 from glcmnet.runs.tiles import label_in_tiles
 
@@ -41,6 +42,34 @@ def test_tiled_predictions_equal_whole_ones(trained):
     with torch.no_grad():
         whole = run.model(torch.from_numpy(image).permute(2, 0, 1)[None].to(run.device))[0].argmax(0)
     assert (run.predict(image) != whole.cpu().numpy()).mean() < 1e-4
+
+
+def test_bf16_is_used_only_when_asked_for(trained, here):
+    image, types, labels = blob(50)[0], [], []
+    for options in ({}, {"precision": "bf16-mixed"}):
+        run = load_run(trained, "cpu", **options)
+        run.model.register_forward_hook(lambda _, __, logits: types.append(logits.dtype))
+        labels.append(run.predict(image))
+    assert types == [torch.float32, torch.bfloat16]
+    assert np.mean(labels[0] != labels[1]) < 0.01
+    save(here / "a.png", image)
+    assert glcmnet("predict", trained, "a.png", "--out", "out", "--precision", "bf16-mixed") == 0
+    assert np.mean((np.asarray(Image.open("out/a.png")) > 0) != labels[1]) < 0.01
+    with pytest.raises(ValueError, match="bf16-mixed"):
+        load_run(trained, precision="bf16")
+
+
+@pytest.mark.parametrize(
+    ("module", "words", "advice"),
+    [
+        ("onnxscript", "export run --out run.onnx", "pip install onnxscript"),
+        ("sklearn", "train --data.root . --out run --model.architecture p8", "pip install scikit-learn"),
+    ],
+)
+def test_a_missing_extra_says_what_to_install(here, fails, monkeypatch, module, words, advice):
+    monkeypatch.setattr(console, "find_spec", lambda name: None if name == module else find_spec(name))
+    assert advice in fails(*words.split())
+    assert not (here / "run").exists()
 
 
 def test_predict_needs_only_the_run_and_carries_on_past_a_bad_file(trained, here, fails):

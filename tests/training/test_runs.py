@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 import time
 from pathlib import Path
 
@@ -12,7 +13,6 @@ from toys import flags, glcmnet, log, run, weights
 
 from glcmnet import load_run
 from glcmnet.console import UserError
-from glcmnet.runs import checkpoints
 from glcmnet.runs.folder import RunFolder
 
 OWN = {"model.architecture": "toys.pointwise", "model.arguments": {"dropout": 0.3}}
@@ -84,13 +84,14 @@ def test_resuming_after_a_stop_at_each_write(blobs, tmp_path, monkeypatch):
     assert allowed > 8
 
 
-def test_resuming_after_kill_9_needs_only_the_folder(blobs, tmp_path):
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGKILL, -9), (signal.SIGTERM, 143)])
+def test_a_killed_run_says_so_and_resumes_from_its_folder_alone(blobs, tmp_path, sent, status):
     settings = {"train.epochs": 12}
     child = toys.process("-m", "glcmnet", "train", "--data.root", blobs, "--out", tmp_path / "killed", *flags(settings))
     while not (tmp_path / "killed/checkpoints/last.pt").exists() and child.poll() is None:
         time.sleep(0.01)
-    child.kill()
-    assert child.wait() == -9
+    child.send_signal(sent)
+    assert child.wait() == status
     assert glcmnet("train", "--out", tmp_path / "killed", "--resume") == 0
     run(blobs, tmp_path / "whole", settings)
     assert_same_run(tmp_path / "whole", tmp_path / "killed")
@@ -137,7 +138,7 @@ def test_loading_a_run_imports_and_unpickles_nothing(blobs, tmp_path, fails):
         load_run(tmp_path)
     assert "give --model.architecture again" in fails("train", "--out", tmp_path, "--resume")
     assert load_run(tmp_path, architecture=toys.pointwise).predict(toys.blob(0)[0]).shape == (40, 48)
-    checkpoints.save_checkpoint(RunFolder(tmp_path).best, model=Path("an object"))
+    torch.save({"format_version": 1, "model": Path("an object")}, RunFolder(tmp_path).best)
     with pytest.raises(UserError, match="plain values"):
         load_run(tmp_path, architecture=toys.pointwise)
 

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from glcmnet.arrays import Array
 from glcmnet.kernels.cpu.histograms import histogram_backward, histogram_forward
 from glcmnet.kernels.cpu.moments import SPAN, moments_backward, moments_forward
 from glcmnet.kernels.cpu.pairs import Tile, pull_on_levels, read_pairs
 from glcmnet.kernels.cpu.ranks import ranks_forward
-from glcmnet.kernels.cpu.support import Array, aligned, compiled, entry_point
+from glcmnet.kernels.cpu.support import aligned, compiled, entry_point
 from glcmnet.kernels.cpu.threads import share_out
 from glcmnet.kernels.statistics import Geometry, Request
 from glcmnet.kernels.tables import tabulate
@@ -30,7 +31,7 @@ def forward(first: Tensor, second: Tensor, request: Request, geometry: Geometry)
     layout, tiles = _layout(*first.shape, request, geometry)
     narrow = first.dtype == torch.float32 and not request.soft and geometry.window <= _EXACT_IN_FLOAT32
     types = np.empty(0, np.float32 if narrow else np.float64), np.empty(0, f"i{first.element_size()}")
-    arguments = _flat(first), _flat(second), *tabulate(request), layout, *types, _flat(out)
+    arguments = _flat(first), _flat(second), *tabulate(request), layout, *types, narrow or None, _flat(out)
     every_tile = tiles.reshape(-1, tiles.shape[-1])
     share_out(len(every_tile), lambda begin, end: _forward(every_tile[begin:end], *arguments))
     return out
@@ -119,14 +120,19 @@ def _forward(
     settings: Array,
     weight_type: Array,
     integer_type: Array,
+    narrow: bool | None,
     out: Array,
 ) -> None:
+    """With ``narrow`` None, Numba leaves the rank method out, and compiles in half the time."""
     for number in range(len(tiles)):
         tile, cells, weights, pair_counts = _read_tile(tiles[number], first, second, settings, weight_type)
         moments_forward(tile, summands, moments, cells, weights, pair_counts, out)
         for k in range(len(histograms)):
             recipe = histograms[k]
-            if not ranks_forward(tile, recipe, bins[k], shares[k], cells, weights, pair_counts, out):
+            done = False
+            if narrow is not None:
+                done = ranks_forward(tile, recipe, bins[k], shares[k], cells, weights, pair_counts, out)
+            if not done:
                 histogram_forward(tile, recipe, bins[k], shares[k], cells, weights, pair_counts, integer_type, out)
 
 

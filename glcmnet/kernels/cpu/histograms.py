@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glcmnet.arrays import Array
 from glcmnet.kernels.cpu.lanes import WIDE, Lanes, convert, fma, load, peek, reinterpret, store, total, where, zeros
 from glcmnet.kernels.cpu.moments import SPAN
 from glcmnet.kernels.cpu.pairs import Tile
-from glcmnet.kernels.cpu.support import Array, aligned, clear, compiled, inlined, load_some, log2, store_some
+from glcmnet.kernels.cpu.support import aligned, clear, compiled, inlined, load_some, log2, store_some
 from glcmnet.kernels.statistics import LOG_FLOOR
 
 LN2 = math.log(2)

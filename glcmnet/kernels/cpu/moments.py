@@ -5,9 +5,10 @@ The cost depends on neither the window nor the levels. Sums are float64 and exac
 
 import numpy as np
 
+from glcmnet.arrays import Array
 from glcmnet.kernels.cpu.lanes import WIDE, Lanes, fma, load, load8, peek, store, total, transpose8, where
 from glcmnet.kernels.cpu.pairs import Tile
-from glcmnet.kernels.cpu.support import Array, aligned, clear, compiled, inlined, load_some, store_some
+from glcmnet.kernels.cpu.support import aligned, clear, compiled, inlined, load_some, store_some
 
 SPAN = 128
 """The most windows in a row of a tile, and the pitch of per-window scratch."""

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glcmnet.kernels.cpu.support import Array, compiled, inlined
+from glcmnet.arrays import Array
+from glcmnet.kernels.cpu.support import compiled, inlined
 
 
 class Tile(NamedTuple):

@@ -9,10 +9,11 @@ import math
 
 import numpy as np
 
+from glcmnet.arrays import Array
 from glcmnet.kernels.cpu.lanes import WIDE, Lanes, convert, load, load32, lookup64, peek, store, where, zeros32
 from glcmnet.kernels.cpu.moments import SPAN
 from glcmnet.kernels.cpu.pairs import Tile
-from glcmnet.kernels.cpu.support import Array, aligned, clear, compiled, inlined, store_some
+from glcmnet.kernels.cpu.support import aligned, clear, compiled, inlined, store_some
 
 MOST_PAIRS = 63
 _NO_PAIR = np.int16(-256)
@@ -105,10 +106,10 @@ def _information(sums: Array, x: int, count: Lanes) -> Lanes:
 def ranks_forward(
     tile: Tile, recipe: Array, bins: Array, shares: Array, cells: Array, weights: Array, pair_counts: Array, out: Array
 ) -> bool:
-    """Write the summaries of one histogram and return True, if this method suits it."""
+    """Write the summaries of one histogram of hard pairs in float32, and return True, if this method suits it."""
     views, squares_out, entropy_out, maximum_out = recipe[1], recipe[2], recipe[3], recipe[4]
     small = tile.box_rows * tile.box_columns <= MOST_PAIRS and tile.box_columns <= _PITCH - SPAN
-    if not small or tile.parts > 1 or tile.stride > 1 or views > 1 or maximum_out >= 0 or out.itemsize > 4:
+    if not small or tile.stride > 1 or views > 1 or maximum_out >= 0:
         return False
     codes, halves = aligned((tile.rows + 1) * _PITCH, np.int16), aligned((tile.rows + 1) * _PITCH, np.int16)
     if not _read_codes(tile, recipe[5], bins, shares, cells, weights, codes, halves):

@@ -10,11 +10,10 @@ import numba
 import numpy as np
 from numba.extending import overload
 from numpy.polynomial import Chebyshev, Polynomial
-from numpy.typing import NDArray
 
+from glcmnet.arrays import Array
 from glcmnet.kernels.cpu.lanes import WIDE, Lanes, convert, fma, lane, load, reinterpret, store
 
-Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _njit: Any = numba.njit  # its annotations leave out the options used here

@@ -4,7 +4,16 @@ import triton
 import triton.language as tl
 
 from glcmnet.kernels import statistics
-from glcmnet.kernels.gpu.tiles import Layout, box_sums, locate, map_start, pull_on_levels, read_pairs, weights_of
+from glcmnet.kernels.gpu.tiles import (
+    Layout,
+    box_sums,
+    locate,
+    map_start,
+    pair_counts,
+    pull_on_levels,
+    read_pairs,
+    weights_of,
+)
 
 NO_BIN = tl.constexpr(1 << 30)
 LOG_FLOOR = tl.constexpr(statistics.LOG_FLOOR)
@@ -89,7 +98,7 @@ def histogram_forward(
 ) -> None:
     pairs, is_pair, windows, is_window = locate(at, SIDE)
     valid, cells, a, b = read_pairs(first, second, at, pairs, is_pair, PARTS > 1)
-    total = tl.maximum(box_sums(valid.to(tl.float32), at, "tf32") * VIEWS, 1).to(a.dtype)
+    total = tl.maximum(pair_counts(valid, at) * VIEWS, 1).to(a.dtype)
     found = _bins_of(bins, at, cells, valid, PARTS, VIEWS)
     summaries = _summarise(found, weights_of(a, b), total, shares, at, PARTS, PRECISION)
     store_summaries(out + windows, at, is_window, summaries, OUTPUTS)
@@ -119,7 +128,7 @@ def histogram_backward(
     """A pair's weights add up to 1, so terms of the slope that are equal for all bins are left out."""
     pairs, is_pair, windows, is_window = locate(at, SIDE)
     valid, cells, a, b = read_pairs(first, second, at, pairs, is_pair, True)
-    total = tl.maximum(box_sums(valid.to(tl.float32), at, "tf32") * VIEWS, 1).to(a.dtype)
+    total = tl.maximum(pair_counts(valid, at) * VIEWS, 1).to(a.dtype)
     found, weights = _bins_of(bins, at, cells, valid, PARTS, VIEWS), weights_of(a, b)
     of_count = _upstream(grad + windows, at, is_window, OUTPUTS[0]) * 2 / (total * total)
     of_log = -_upstream(grad + windows, at, is_window, OUTPUTS[1]) / total

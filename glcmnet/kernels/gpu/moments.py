@@ -3,7 +3,16 @@
 import triton
 import triton.language as tl
 
-from glcmnet.kernels.gpu.tiles import Layout, box_sums, locate, map_start, pull_on_levels, read_pairs, weights_of
+from glcmnet.kernels.gpu.tiles import (
+    Layout,
+    box_sums,
+    locate,
+    map_start,
+    pair_counts,
+    pull_on_levels,
+    read_pairs,
+    weights_of,
+)
 
 
 @triton.jit
@@ -68,7 +77,7 @@ def moments_forward(
 ) -> None:
     pairs, is_pair, windows, is_window = locate(at, SIDE)
     valid, cells, a, b = read_pairs(first, second, at, pairs, is_pair, SOFT)
-    count = box_sums(valid.to(tl.float32), at, "tf32").to(tl.float64)
+    count = pair_counts(valid, at).to(tl.float64)
     inverse = 1 / tl.maximum(count, 1)
     for number in range(RECIPES):
         recipe = recipes + 7 * number
@@ -112,7 +121,7 @@ def moments_backward(
 ) -> None:
     pairs, is_pair, windows, is_window = locate(at, SIDE)
     valid, cells, a, b = read_pairs(first, second, at, pairs, is_pair, SOFT)
-    count = box_sums(valid.to(tl.float32), at, "tf32").to(tl.float64)
+    count = pair_counts(valid, at).to(tl.float64)
     inverse, zero = 1 / tl.maximum(count, 1), tl.zeros((SIDE, SIDE), tl.float64)
     pulls = zero, zero
     for number in range(RECIPES):

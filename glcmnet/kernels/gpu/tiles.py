@@ -106,6 +106,12 @@ def box_sums(values: tl.tensor, at: Layout, PRECISION: tl.constexpr, BACK: tl.co
 
 
 @triton.jit
+def pair_counts(valid: tl.tensor, at: Layout) -> tl.tensor:
+    """Return each window's number of pairs. A row's is at most 63, which TF32 holds exactly."""
+    return box_sums(valid.to(tl.float32), at, "tf32")
+
+
+@triton.jit
 def pull_on_levels(
     grad_first: tl.tensor,
     grad_second: tl.tensor,

@@ -1,22 +1,15 @@
 """What the traditional methods share. All that they learn is in buffers, so a checkpoint holds no code."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from scipy.ndimage import gaussian_filter
 from torch import Tensor, nn
 
-Array = NDArray[Any]
+from glcmnet.arrays import Array
+
 Example = tuple[Array, Array]
 """Planes (C, H, W), and labels (H, W) in which a value past the last class is ignored."""
-
-
-def smooth(planes: Array, sigma: float) -> Array:
-    blurred: Array = gaussian_filter(planes, sigma, axes=(-2, -1))
-    return blurred
 
 
 class Traditional(nn.Module):

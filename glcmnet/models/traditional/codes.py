@@ -11,7 +11,8 @@ from skimage.feature import local_binary_pattern
 from skimage.morphology import disk
 from torch import Tensor
 
-from glcmnet.models.traditional.base import Array, Example, Traditional
+from glcmnet.arrays import Array
+from glcmnet.models.traditional.base import Example, Traditional
 
 
 class CodeHistograms(Traditional):

@@ -4,11 +4,18 @@ from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 from scipy.signal import fftconvolve
 from scipy.special import softmax
 from skimage.filters import gabor_kernel
 
-from glcmnet.models.traditional.base import Array, Discriminant, Example, Traditional, smooth
+from glcmnet.arrays import Array
+from glcmnet.models.traditional.base import Discriminant, Example, Traditional
+
+
+def smooth(planes: Array, sigma: float) -> Array:
+    blurred: Array = gaussian_filter(planes, sigma, axes=(-2, -1))
+    return blurred
 
 
 class LocalFeatures(Traditional):

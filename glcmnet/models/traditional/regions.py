@@ -12,8 +12,9 @@ from skimage.segmentation import find_boundaries, watershed
 from skimage.transform import downscale_local_mean
 from torch import Tensor
 
-from glcmnet.models.traditional.base import Array, Discriminant, Example, Traditional, smooth
-from glcmnet.models.traditional.energies import Gabor
+from glcmnet.arrays import Array
+from glcmnet.models.traditional.base import Discriminant, Example, Traditional
+from glcmnet.models.traditional.energies import Gabor, smooth
 
 _MOST_DOUBT = -8
 """Log-probabilities stop here, so that a few odd pixels cannot outvote a region."""

@@ -1,0 +1,75 @@
+"""Giving any model's first convolution texture maps of its input."""
+
+import copy
+from collections.abc import Sequence
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from glcmnet.layer.module import GLCM
+from glcmnet.models.texture import IMAGENET_MEAN, IMAGENET_STD, TextureMaps
+from glcmnet.models.widen import first_convolution, widen_first_convolution
+
+Network = TypeVar("Network", bound=nn.Module)
+Statistic = float | Sequence[float] | Tensor | None
+
+
+def add_glcm(model: Network, glcm: GLCM | Sequence[GLCM], mean: Statistic = None, std: Statistic = None) -> Network:
+    """Return a copy of a model whose first convolution also sees texture maps of its input.
+
+    >>> model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU())
+    >>> image = torch.rand(1, 3, 16, 16)
+    >>> torch.allclose(add_glcm(model, GLCM())(image), model(image), atol=1e-6)
+    True
+
+    The copy has the model's class and takes the same input. The new filters start at zero.
+
+    Args:
+        model: a timm, torchvision, segmentation_models.pytorch or other model.
+        glcm: the layer, or several.
+        mean: the normalisation that inputs already carry, which is undone for the GLCM.
+        std: likewise.
+    """
+    if any(isinstance(module, TextureMaps) for module in model.modules()):
+        raise ValueError("this model already has texture maps: pass several layers to one add_glcm call")
+    model = copy.deepcopy(model)
+    name, convolution = first_convolution(model)
+    channels, weight = convolution.in_channels, convolution.weight
+    shift, scale = _statistic("mean", mean, 0.0, channels), _statistic("std", std, 1.0, channels)
+    if getattr(model, "transform_input", False):  # torchvision's Inception family renormalises inside
+        inner_mean, inner_std = (torch.tensor(values)[:, None, None] for values in (IMAGENET_MEAN, IMAGENET_STD))
+        shift, scale = shift + scale * (0.5 - inner_mean) / inner_std, scale * 0.5 / inner_std
+    appender = _AppendMaps(TextureMaps(glcm, channels), shift, scale).to(weight.device).train(convolution.training)
+
+    widen_first_convolution(model, len(appender.maps.names))
+    widened = model.get_submodule(name)
+    widened.add_module("texture", appender)
+    widened.register_forward_pre_hook(_append_maps)
+    return model
+
+
+class _AppendMaps(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, maps: TextureMaps, mean: Tensor, std: Tensor) -> None:
+        super().__init__()
+        self.maps = maps
+        self.register_buffer("mean", mean)
+        self.register_buffer("std", std)
+
+    def forward(self, images: Tensor) -> Tensor:
+        maps = self.maps.standardise(self.maps(images * self.std + self.mean))
+        return torch.cat([images, maps.to(images.dtype)], dim=1)
+
+
+def _append_maps(convolution: nn.Module, inputs: tuple[Tensor]) -> tuple[Tensor]:
+    return (convolution.get_submodule("texture")(inputs[0]),)
+
+
+def _statistic(name: str, given: Statistic, default: float, channels: int) -> Tensor:
+    values = torch.as_tensor(default if given is None else given, dtype=torch.float32, device="cpu").reshape(-1, 1, 1)
+    if len(values) not in (1, channels):
+        raise ValueError(f"{name} has {len(values)} values, but the first convolution takes {channels} channels")
+    return values.clone()
