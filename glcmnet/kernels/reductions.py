@@ -24,8 +24,8 @@ def reduce_entries(
     # An entry lies in many groups, so whatever can be is computed before they are listed.
     means = [statistic for statistic in request.statistics if isinstance(statistic, Mean)]
     tables = [_average([mean.table(*view, levels) for view in views]) * weights for mean in means]
-    total, *sums = summed(torch.stack([weights, *tables])).unbind()
-    total = total.detach().round().clamp_min(0.5)
+    sums = summed(torch.stack([weights, *tables])).unbind()
+    total = sums[0].detach().round().clamp_min(0.5)
     held = listed(weights) if len(means) < len(request.statistics) else weights
 
     def mean(values: list[Tensor]) -> Tensor:
@@ -47,7 +47,7 @@ def reduce_entries(
             codes = 2 * codes.minimum(index_of(index, j, i, levels)) + (i != j)
         return _count(listed(codes), held, folded)
 
-    results = []
+    results, later_sums = [], iter(sums[1:])
     deviations: dict[Index, list[Tensor]] = {}
     histograms: dict[Index, tuple[Tensor, Tensor]] = {}
     for statistic in request.statistics:
@@ -65,7 +65,7 @@ def reduce_entries(
                 histograms[statistic.index] = histogram(statistic.index)
             results.append(_summarise(statistic.summary, *histograms[statistic.index], total))
         else:
-            results.append(sums.pop(0) / total)
+            results.append(next(later_sums) / total)
     return torch.cat(results, dim=-1)
 
 

@@ -58,7 +58,7 @@ def _layer(keywords: Keywords) -> GLCM:
 
 
 def _build(options: Options) -> GLCM:
-    keywords: Any = vars(options)
+    keywords: Any = options.as_keywords()
     return GLCM(**keywords)
 
 

@@ -39,7 +39,8 @@ def choose_backend(options: Options, images: Tensor) -> str:
         raise ValueError(f"backend='triton' runs on CUDA, but the images are on {images.device}: use backend='auto'")
     if options.backend != "auto":
         return options.backend
-    if torch.compiler.is_exporting():
+    # In torch 2.11, is_exporting is also true under torch.compile.
+    if torch.compiler.is_exporting() and not torch.compiler.is_dynamo_compiling():
         return "torch"
     if images.is_cuda and _HAS_TRITON and torch.version.cuda:
         card = torch.cuda.get_device_properties(images.device)

@@ -53,6 +53,9 @@ class Options:
     stride: int = 1
     backend: Backend = "auto"
 
+    def as_keywords(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in Keywords.__annotations__}  # vars() does not always compile
+
     @property
     def learns(self) -> bool:
         return self.learn_bins or self.planes == "learned"
@@ -66,7 +69,7 @@ def parse_options(keywords: Keywords) -> Options:
     """Return checked options, or raise a ``ValueError`` that names the fix."""
     for name in keywords:
         check_choice("option", name, tuple(Keywords.__annotations__))
-    given: dict[str, Any] = {**vars(Options()), **keywords}
+    given: dict[str, Any] = {**Options().as_keywords(), **keywords}
     for name, choices in [("mode", Mode), ("planes", Planes), ("backend", Backend)]:
         check_choice(name, given[name], get_args(choices))
 
