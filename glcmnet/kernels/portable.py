@@ -14,6 +14,8 @@ from glcmnet.kernels.statistics import Geometry, Request, index_of
 
 _CHUNK = 1 << 20
 """Entries handled at once, which bounds memory."""
+_BAND = 1 << 17
+"""Pairs counted at once on a CPU, which stay in its cache."""
 
 
 def window_statistics(first: Tensor, second: Tensor, request: Request, geometry: Geometry) -> Tensor:
@@ -46,15 +48,25 @@ def window_statistics(first: Tensor, second: Tensor, request: Request, geometry:
 def count_pairs(first: Tensor, second: Tensor, offset: tuple[int, int], request: Request) -> Tensor:
     """Return the normalised matrix (planes, L, L) of whole planes; all 0 without a pair."""
     levels = request.levels
-    i, j, weights = (part.flatten(1) for part in _entries(*_align(first, second, offset), request))
-    cells = index_of("joint", i.long(), j.long(), levels)
+    first, second = _align(first, second, offset)
+    bands = [(first, second)]
+    if first.is_cpu and not torch.compiler.is_compiling():
+        rows = max(1, _BAND // max(1, len(first) * first.shape[2]))
+        bands = list(zip(first.split(rows, 1), second.split(rows, 1), strict=True))
     # Float32 counts stall at 2²⁴ and round long before, so count in fixed point.
-    unit = 2 ** (24 if weights.dtype == torch.float32 else 32) if request.soft else 1
-    fixed = (weights.detach() * unit).round().long()
-    counts = fixed.new_zeros(fixed.shape[0], levels**2).scatter_add(1, cells, fixed).to(weights.dtype) / unit
+    unit = 2 ** (24 if first.dtype == torch.float32 else 32) if request.soft else 1
+    rough = first.new_zeros(first.shape[0], levels**2)
+    fixed = torch.zeros_like(rough, dtype=torch.long)
+    for band in bands:
+        for i, j, weights in _parts(*band, request):
+            cells, weights = index_of("joint", i, j, levels).flatten(1).long(), weights.flatten(1)
+            if request.soft:
+                rough.scatter_add_(1, cells, weights)
+                weights = (weights.detach() * unit).round()
+            fixed.scatter_add_(1, cells, weights.long())
+    counts = fixed.to(first.dtype) / unit
     if request.soft:
-        rough = torch.zeros_like(counts).scatter_add(1, cells, weights)
-        counts = rough if weights.dtype == torch.float64 else counts + (rough - rough.detach())
+        counts = rough if first.dtype == torch.float64 else counts + (rough - rough.detach())
     counts = counts.unflatten(1, (levels, levels))
     if request.symmetric:
         counts = counts + counts.transpose(1, 2)
@@ -74,10 +86,11 @@ def matrix_statistics(matrices: Tensor, request: Request) -> Tensor:
 def _all_offsets(first: Tensor, second: Tensor, request: Request, geometry: Geometry) -> Tensor:
     results = []
     for down, right in geometry.offsets:
-        entries = _entries(*_align(first, second, (down, right)), request)
+        parts = _parts(*_align(first, second, (down, right)), request)
+        i, j, weights = (torch.stack(column, dim=-1) for column in zip(*parts, strict=True))
         box = geometry.window - abs(down), geometry.window - abs(right)
         listed, summed = (partial(group, box=box, stride=geometry.stride) for group in (_list_windows, _sum_windows))
-        results.append(reduce_entries(entries, request, request.symmetric, listed, summed))
+        results.append(reduce_entries((i, j, weights), request, request.symmetric, listed, summed))
     return torch.stack(results, dim=1).movedim(-1, 2)
 
 
@@ -90,15 +103,18 @@ def _align(first: Tensor, second: Tensor, offset: tuple[int, int]) -> tuple[Tens
     return trim(first, *offset), trim(second, -offset[0], -offset[1])
 
 
-def _entries(first: Tensor, second: Tensor, request: Request) -> tuple[Tensor, Tensor, Tensor]:
-    """Return i, j and weight, each (planes, rows, columns, 1 or 3)."""
-    valid = ((first >= 0) & (second >= 0)).to(first.dtype).unsqueeze(-1)
+def _parts(first: Tensor, second: Tensor, request: Request) -> list[tuple[Tensor, Tensor, Tensor]]:
+    """Return i, j and weight for a hard pair's one entry, or for each of a soft pair's three."""
+    valid = (first.detach().minimum(second.detach()) + 1).clamp_max(1)  # invalid levels are −1, others at least 0
     if not request.soft:
-        return first.clamp_min(0).unsqueeze(-1), second.clamp_min(0).unsqueeze(-1), valid
+        return [(first.clamp_min(0), second.clamp_min(0), valid)]
     i, j = (levels.detach().floor().clamp(0, request.levels - 2) for levels in (first, second))
     a, b = first - i, second - j
-    weights = torch.stack([1 - a.maximum(b), (a - b).abs(), a.minimum(b)], dim=-1) * valid
-    return torch.stack([i, i + (a > b), i + 1], dim=-1), torch.stack([j, j + (a <= b), j + 1], dim=-1), weights
+    return [
+        (i, j, (1 - a.maximum(b)) * valid),
+        (i + (a > b), j + (a <= b), (a - b).abs() * valid),
+        (i + 1, j + 1, a.minimum(b) * valid),
+    ]
 
 
 def _list_windows(part: Tensor, box: tuple[int, int], stride: int) -> Tensor:

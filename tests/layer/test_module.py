@@ -8,6 +8,7 @@ import torch
 from skimage.feature import graycomatrix
 
 from glcmnet import FEATURES, GLCM, GLCMLoss, glcm_features, glcm_matrix, polar_offsets, quantize
+from glcmnet.kernels import portable
 
 CAMERA = torch.from_numpy(skimage.data.camera())[None, None]
 
@@ -176,3 +177,17 @@ def test_loss_is_the_scaled_mean_absolute_difference():
     for refused in ({"mode": "hard"}, {"learn_bins": True}):
         with pytest.raises(ValueError, match="loss"):
             GLCMLoss(**refused)
+
+
+def test_a_matrix_of_many_bands_equals_scikit_image():
+    images = torch.randint(0, 16, (2, 1, 500, 301), dtype=torch.uint8)
+    got = glcm_matrix(images, levels=16, value_range=(0, 15), offsets=[(1, -1)], mode="hard", symmetric=False)
+    for image, matrix in zip(images.numpy(), got, strict=True):
+        wanted = graycomatrix(image[0], [1], [3 * np.pi / 4], 16, normed=True)
+        np.testing.assert_allclose(matrix[0, 0], wanted[..., 0, 0], rtol=1e-6)
+
+
+def test_a_soft_matrix_has_the_right_gradient_across_bands(monkeypatch):
+    monkeypatch.setattr(portable, "_BAND", 8)
+    image = torch.rand(1, 1, 7, 4, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(lambda x: glcm_matrix(x, levels=4, offsets=[(1, 1)]), image)
