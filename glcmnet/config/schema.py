@@ -7,12 +7,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from glcmnet.console import UserError
-from glcmnet.layer.options import Backend, Keywords, Mode, Options, Planes, parse_options, parse_range
+from glcmnet.layer.options import Backend, Keywords, Mode, Options, Planes, check_choice, parse_options, parse_range
 
 FORMAT_VERSION = 1
 """Of configs, run folders and checkpoints."""
 
 MAX_CLASSES = 255
+TRADITIONAL = ("cooccurrence", "gabor", "lbp", "p8", "watershed", "msbf")
 
 
 def names_code(name: str) -> bool:
@@ -147,6 +148,14 @@ class Model(Section):
     compress_maps: bool = key(True, "take ln(1 + x) of the maps before standardising them, against long tails")
     maps_to_decoder: bool = key(False, "also feed the maps to the decoder's full-size block")
 
+    @model_validator(mode="after")
+    def _is_known(self) -> Self:
+        if not names_code(self.architecture):
+            check_choice("architecture", self.architecture, ("glcmnet", "patchnet", *TRADITIONAL))
+        if self.architecture == "glcmnet" and self.arguments:
+            raise ValueError("arguments is for other architectures: give glcmnet's settings as model keys")
+        return self
+
 
 class Layer(Section):
     """The options that the `maps` command shares with training."""
@@ -242,3 +251,10 @@ class Config(Section):
     model: Model = Field(default_factory=Model)
     glcm: Glcm = Field(default_factory=Glcm)
     train: Train = Field(default_factory=Train)
+
+    @model_validator(mode="after")
+    def _method_gets_its_input(self) -> Self:
+        wanted = "in_model" if self.model.architecture == "cooccurrence" else "none"
+        if self.model.architecture in TRADITIONAL and self.glcm.source != wanted:
+            raise ValueError(f"{self.model.architecture} needs glcm.source set to {wanted}")
+        return self

@@ -7,14 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from glcmnet.config.schema import Config, Layer, names_code
+from glcmnet.config.schema import TRADITIONAL, Config, Layer, names_code
 from glcmnet.console import UserError
 from glcmnet.layer.module import GLCM
-from glcmnet.layer.options import check_choice
 from glcmnet.models.network import GLCMNet, SegmentationModel
 from glcmnet.models.patchnet import patchnet
 from glcmnet.models.texture import IMAGENET_MEAN, IMAGENET_STD, Front, TextureMaps, per_channel
-from glcmnet.models.traditional import METHODS, load_method
+from glcmnet.models.traditional import load_method
 
 
 def import_named(name: str, option: str) -> Any:
@@ -47,24 +46,18 @@ def _build(config: Config, channels: int, own: Callable[..., Any] | None) -> Seg
     layers = None if config.glcm.source == "none" else build_layers(config.glcm, channels)
     precomputed = config.glcm.source == "precomputed"
     if settings.architecture == "glcmnet":
-        if settings.arguments:
-            raise ValueError("model.arguments is for other architectures: give glcmnet's settings as model keys")
         options = settings.model_dump(exclude={"architecture", "arguments", "weights"})
         options["pretrained"] = settings.pretrained and (settings.weights or True)
         return GLCMNet(classes, layers, in_channels=channels, precomputed=precomputed, **options)
 
     make: Callable[..., Any]
     multiple = 32
-    if settings.architecture in METHODS:
+    if settings.architecture in TRADITIONAL:
         make, multiple, mean, std = load_method(settings.architecture), 1, [0.0] * channels, [1.0] * channels
-        if precomputed or (layers is None) == (settings.architecture == "cooccurrence"):
-            wanted = "in_model" if settings.architecture == "cooccurrence" else "none"
-            raise ValueError(f"{settings.architecture} needs glcm.source set to {wanted}")
     elif names_code(settings.architecture):
         make = own or import_named(settings.architecture, "model.architecture")
         mean, std = per_channel(IMAGENET_MEAN, channels), per_channel(IMAGENET_STD, channels)
     else:
-        check_choice("model.architecture", settings.architecture, ("glcmnet", "patchnet", *METHODS))
         make, mean, std = patchnet, [0.5] * channels, [1 / 255] * channels  # 0–255, centred
     front = Front(TextureMaps(layers, channels, settings.compress_maps) if layers else None, mean, std, precomputed)
     arguments = {"num_classes": classes, "in_channels": front.out_channels, **settings.arguments}

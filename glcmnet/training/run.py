@@ -13,12 +13,11 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 import glcmnet
 from glcmnet.config.loading import dump_config
-from glcmnet.config.schema import FORMAT_VERSION, Config
+from glcmnet.config.schema import FORMAT_VERSION, TRADITIONAL, Config
 from glcmnet.console import UserError, note, require_extra
 from glcmnet.data.prepare import Prepared, prepare
 from glcmnet.files import write_json, write_text
 from glcmnet.models.factory import build_model
-from glcmnet.models.traditional import METHODS
 from glcmnet.runs.checkpoints import load_checkpoint
 from glcmnet.runs.evaluate import score_items
 from glcmnet.runs.figures import curves, save_figure
@@ -41,7 +40,7 @@ def train(
     ``resume`` continues the run there, or starts one. With ``test=False`` the test images stay unscored.
     """
     config = job if isinstance(job, Config) else job.config
-    if one_pass := config.model.architecture in METHODS:
+    if one_pass := config.model.architecture in TRADITIONAL:
         require_extra("baselines", "sklearn")
     folder = RunFolder.of(config)
     trainer = make_trainer(config.train, folder)

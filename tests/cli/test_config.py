@@ -84,6 +84,9 @@ def test_flags():
     ("words", "message"),
     [
         ("train --glcm.sorce none", "Did you mean 'glcm.source'"),
+        ("train --model.architecture lpb", "Did you mean 'lbp'"),
+        ("train --model.architecture lbp", "glcm.source set to none"),
+        ("train --model.arguments {layers:15}", "for other architectures"),
         ("train", "--data.root"),
         ("check --data.root nowhere", "nowhere is not a folder"),
         ("maps a.png --out a.jpg", ".npy"),

@@ -63,7 +63,7 @@ def test_bf16_is_used_only_when_asked_for(trained, here):
     ("module", "words", "advice"),
     [
         ("onnxscript", "export run --out run.onnx", "pip install onnxscript"),
-        ("sklearn", "train --data.root . --out run --model.architecture p8", "pip install scikit-learn"),
+        ("sklearn", "train --data.root . --out run --model.architecture cooccurrence", "pip install scikit-learn"),
     ],
 )
 def test_a_missing_extra_says_what_to_install(here, fails, monkeypatch, module, words, advice):

@@ -5,7 +5,7 @@ from PIL import Image
 from toys import flags, glcmnet, run
 
 from glcmnet import load_run
-from glcmnet.models.traditional import METHODS
+from glcmnet.config.schema import TRADITIONAL
 
 
 def settings_of(method):
@@ -21,7 +21,7 @@ def settings_of(method):
     }
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", TRADITIONAL)
 def test_each_method_separates_textures_and_loads_again(tmp_path, method):
     root = toys.write_textures(tmp_path / "data")
     error = run(root, tmp_path / "run", settings_of(method))["test"]["misclassification"]
@@ -39,6 +39,5 @@ def test_two_classes_of_labelled_images(blobs, tmp_path, method):
 
 def test_mistakes_name_their_fix(blobs, here, fails):
     command = ["train", "--data.root", blobs, "--out", "run"]
-    assert "glcm.source set to none" in fails(*command, *flags({"model.architecture": "lbp"}))
     assert glcmnet(*command, *flags(settings_of("lbp"))) == 0
     assert "only networks" in fails("export", "run", "--out", "run.onnx")

@@ -5,7 +5,7 @@ import pkgutil
 from glcmnet.models.traditional.base import Traditional
 
 # Named, not imported: their filters and graphs would slow the start of every network's run.
-METHODS = {
+_CLASSES = {
     "cooccurrence": "energies:Cooccurrence",
     "gabor": "energies:Gabor",
     "lbp": "codes:LocalBinaryPatterns",
@@ -16,5 +16,5 @@ METHODS = {
 
 
 def load_method(name: str) -> type[Traditional]:
-    method: type[Traditional] = pkgutil.resolve_name(f"{__name__}.{METHODS[name]}")
+    method: type[Traditional] = pkgutil.resolve_name(f"{__name__}.{_CLASSES[name]}")
     return method
