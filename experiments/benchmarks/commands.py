@@ -1,4 +1,7 @@
-"""Time each command, start-up included, on a small and a ten times larger input. Takes about five minutes."""
+"""Time each command, start-up included, on a small and a ten times larger input.
+
+Needs the ``onnx`` extra. Takes about seven minutes.
+"""
 
 import contextlib
 import subprocess
@@ -9,9 +12,15 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from timing import photograph, save
+from timing import photograph, race, save
+
+from glcmnet import load_run
 
 SIDES = (2590, 8192)  # ten times the pixels
+STUDY = """
+base: {train.epochs: 1, model.pretrained: false, data.cache: cache}
+variants: {RGB: {glcm.source: none}, in-model: {}}
+"""
 
 # A process that measures stays small itself, since a child's peak memory starts at its parent's.
 PEAK = (
@@ -33,6 +42,7 @@ def glcmnet(line, status=0):
 
 
 def write_inputs():
+    Path("study.yaml").write_text(STUDY)
     pixels = (photograph(SIDES[1], colour=True)[0].permute(1, 2, 0) * 255).byte().numpy()
     for side in SIDES:
         Image.fromarray(pixels[:side, :side]).save(f"{side}.jpg")
@@ -55,13 +65,25 @@ def main():
             f"train --data.root {count} --out run{count} --train.epochs 1 --model.pretrained false --data.cache cache",
             f"evaluate run8 --data.root {count}",
             f"predict run8 {count} --out masks{count}",
+            f"compare study.yaml --data.root {count} --out study{count}",
         ]
         found |= {f"{line.split()[0]}, {count} images": glcmnet(line) for line in lines}
     for side in SIDES:
         found[f"maps, {side}²"] = glcmnet(f"maps {side}.jpg --out maps.npy")
         found[f"predict, {side}²"] = glcmnet(f"predict run8 {side}.jpg --out masks")
+        found[f"predict, {side}², auto"] = glcmnet(f"predict run8 {side}.jpg --out masks --precision auto")
     found["export"] = glcmnet("export run8 --out model.onnx")
-    return found
+    return found | {"seconds in Python, 480×320": using_a_run()}
+
+
+def using_a_run():
+    import onnxruntime
+
+    run, session = load_run("run8"), onnxruntime.InferenceSession("model.onnx")
+    picture = run.read("8/images/0.jpg")
+    feed = {"images": picture[:][None].numpy()}
+    jobs = {"load_run": lambda: load_run("run8"), "predict": lambda: run.predict(picture)}
+    return race(jobs) | race({"onnxruntime": lambda: session.run(None, feed)})
 
 
 if __name__ == "__main__":
