@@ -37,6 +37,19 @@ def tabulate(request: Request) -> Tables:
     return Tables(summands, moments, *_tabulate_histograms(request))
 
 
+@lru_cache(maxsize=32)
+def summands_in_units(request: Request, window: int | None) -> tuple[NDArray[Any], NDArray[np.float64]]:
+    """Return the summands and the unit of each: as int32 where the hard sums of this window fit, which is faster."""
+    summands = tabulate(request).summands
+    largest = np.abs(summands).max(1).clip(min=1)
+    if window is not None:
+        units = 2 ** np.ceil(np.log2(largest * window**2 / 2**31))
+        scaled = summands / units[:, None]
+        if ((units <= 2**-22) | (scaled == np.rint(scaled)).all(1)).all():  # as fine as float32, or exact
+            return _on_cache_line(np.rint(scaled).astype(np.int32)), units.ravel()
+    return summands, np.ones(largest.size)
+
+
 def _tabulate_moments(request: Request) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     levels = request.levels
     i, j = np.indices((levels, levels), dtype=np.float64)
@@ -93,8 +106,8 @@ def _tabulate_histograms(request: Request) -> tuple[NDArray[np.int32], NDArray[n
     return bins, shares, np.array(rows, np.int64).reshape(-1, 6)
 
 
-def _on_cache_line(array: NDArray[np.float64]) -> NDArray[np.float64]:
-    memory = np.empty(array.size + 8)
-    placed = memory[-memory.ctypes.data % 64 // 8 :][: array.size].reshape(array.shape)
+def _on_cache_line(array: NDArray[Any]) -> NDArray[Any]:
+    memory = np.empty(array.size + 16, array.dtype)
+    placed = memory[-memory.ctypes.data % 64 // array.itemsize :][: array.size].reshape(array.shape)
     placed[...] = array
     return placed

@@ -78,6 +78,14 @@ def test_bright_nearly_flat_picture_at_256_levels(backend, symmetric, features):
     assert_matches_oracle(backend, image, levels=256, symmetric=symmetric, features=features)
 
 
+@pytest.mark.parametrize("window", [11, 21, 23])
+def test_the_largest_sums_do_not_overflow(backend, window):
+    image = torch.full((1, 1, window, window), 255, dtype=torch.uint8)
+    image[..., 0, 0] = 0
+    options = {"levels": 256, "window": window, "pixels": [(window // 2,) * 2]}
+    assert_matches_oracle(backend, image, features=["autocorrelation", "cluster_tendency", "homogeneity"], **options)
+
+
 def test_jumps_between_black_and_white(backend):
     image = 255 * (torch.rand(1, 1, 6, 7) < 0.5).to(torch.uint8)
     image[..., 2, 2] = 3

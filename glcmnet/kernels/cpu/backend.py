@@ -15,7 +15,7 @@ from glcmnet.kernels.cpu.ranks import ranks_forward
 from glcmnet.kernels.cpu.support import aligned, compiled, entry_point
 from glcmnet.kernels.cpu.threads import share_out
 from glcmnet.kernels.statistics import Geometry, Request
-from glcmnet.kernels.tables import tabulate
+from glcmnet.kernels.tables import summands_in_units, tabulate
 
 _EXACT_IN_FLOAT32 = 45
 """The largest window whose squared counts, in halves and counted both ways, fit 24 bits."""
@@ -31,7 +31,8 @@ def forward(first: Tensor, second: Tensor, request: Request, geometry: Geometry)
     layout, tiles = _layout(*first.shape, request, geometry)
     narrow = first.dtype == torch.float32 and not request.soft and geometry.window <= _EXACT_IN_FLOAT32
     types = np.empty(0, np.float32 if narrow else np.float64), np.empty(0, f"i{first.element_size()}")
-    arguments = _flat(first), _flat(second), *tabulate(request), layout, *types, narrow or None, _flat(out)
+    tables = _tables(request, geometry.window if narrow else None)
+    arguments = _flat(first), _flat(second), *tables, layout, *types, narrow or None, _flat(out)
     every_tile = tiles.reshape(-1, tiles.shape[-1])
     share_out(len(every_tile), lambda begin, end: _forward(every_tile[begin:end], *arguments))
     return out
@@ -43,7 +44,7 @@ def backward(
     """Return the gradients of ``first`` and ``second``, given that of ``forward``'s result."""
     grads = first.new_zeros(first.shape), first.new_zeros(first.shape)
     layout, tiles = _layout(*first.shape, request, geometry)
-    arguments = _flat(first), _flat(second), *tabulate(request), layout, _flat(grad), *map(_flat, grads)
+    arguments = _flat(first), _flat(second), *_tables(request, None), layout, _flat(grad), *map(_flat, grads)
 
     def run(apart: Array) -> None:
         blocks = np.ascontiguousarray(apart).reshape(-1, *tiles.shape[-2:])
@@ -53,6 +54,10 @@ def backward(
     for down, across in np.ndindex(2, 2):
         run(tiles[:, down::2, across::2])
     return grads
+
+
+def _tables(request: Request, narrow_window: int | None) -> tuple[Array, ...]:
+    return *summands_in_units(request, narrow_window), *tabulate(request)[1:]
 
 
 def _flat(tensor: Tensor) -> Array:
@@ -113,6 +118,7 @@ def _forward(
     first: Array,
     second: Array,
     summands: Array,
+    units: Array,
     moments: Array,
     bins: Array,
     shares: Array,
@@ -123,10 +129,10 @@ def _forward(
     narrow: bool | None,
     out: Array,
 ) -> None:
-    """With ``narrow`` None, Numba leaves the rank method out, and compiles in half the time."""
+    """With ``narrow`` None, Numba leaves the rank method out, and compiles sooner."""
     for number in range(len(tiles)):
         tile, cells, weights, pair_counts = _read_tile(tiles[number], first, second, settings, weight_type)
-        moments_forward(tile, summands, moments, cells, weights, pair_counts, out)
+        moments_forward(tile, summands, units, moments, cells, weights, pair_counts, out)
         for k in range(len(histograms)):
             recipe = histograms[k]
             done = False
@@ -142,6 +148,7 @@ def _backward(
     first: Array,
     second: Array,
     summands: Array,
+    units: Array,
     moments: Array,
     bins: Array,
     shares: Array,
@@ -154,7 +161,7 @@ def _backward(
     for number in range(len(tiles)):
         tile, cells, weights, pair_counts = _read_tile(tiles[number], first, second, settings, summands)
         pulls = aligned(cells.size, np.float64)
-        moments_backward(tile, summands, moments, cells, weights, pair_counts, grad, pulls)
+        moments_backward(tile, summands, units, moments, cells, weights, pair_counts, grad, pulls)
         for k in range(len(histograms)):
             histogram_backward(tile, histograms[k], bins[k], shares[k], cells, weights, pair_counts, grad, pulls)
         pull_on_levels(tile, first, second, settings[0], pulls, grad_first, grad_second)

@@ -181,14 +181,14 @@ def histogram_forward(
             count, inverse = _total_counts(pair_counts, y * SPAN + x, views, counts)
             if squares_out >= 0:
                 value = squares / where(count > 0, count * count, math.inf)
-                store_some(out, start + squares_out * tile.out_plane, value, remaining)
+                store_some(out, start + squares_out * tile.out_plane, value, remaining, tile.out_pitch)
             if entropy_out >= 0:
                 information = convert(_fixed_point_term(count, 1, scale, terms) - term_sum, counts)
                 value = where(information > 0, information * inverse * (LN2 / scale), 0)
-                store_some(out, start + entropy_out * tile.out_plane, value, remaining)
+                store_some(out, start + entropy_out * tile.out_plane, value, remaining, tile.out_pitch)
             if maximum_out >= 0:
                 value = _largest(top * length, (row + 1) * length, strip, counts) * inverse
-                store_some(out, start + maximum_out * tile.out_plane, value, remaining)
+                store_some(out, start + maximum_out * tile.out_plane, value, remaining, tile.out_pitch)
 
 
 @compiled

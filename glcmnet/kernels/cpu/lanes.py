@@ -138,6 +138,19 @@ def peek(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start fetching a cache line that will be written. An index out of bounds does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = _pointer(context, builder, array, values[0], values[1], _I8)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, _I32(1), _I32(3), _I32(1)])
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
 def lane(_: Any, vector: Any, index: Any) -> Any:
     """Return one lane."""
     return vector.dtype(vector, types.intp), lambda c, builder, s, values: builder.extract_element(*values)
@@ -250,10 +263,13 @@ def fma(_: Any, left: Any, right: Any, addend: Any) -> Any:
     kind: Any = _common(left, right, addend)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = _operands(context, builder, signature.args, values)
+        if isinstance(kind.dtype, types.Integer):
+            return builder.add(builder.mul(*operands[:2]), operands[2])
         vector = context.get_value_type(kind)
         name = f"llvm.fmuladd.v{kind.width}f{kind.dtype.bitwidth}"
         function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector] * 3), name)
-        return builder.call(function, _operands(context, builder, signature.args, values))
+        return builder.call(function, operands)
 
     return kind(left, right, addend), emit
 

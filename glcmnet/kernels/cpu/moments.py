@@ -1,12 +1,12 @@
 """Means and central moments, from running window sums of eight tables at a time.
 
-The cost depends on neither the window nor the levels. Sums are float64 and exact for hard pairs.
+The cost depends on neither the window nor the levels. Sums are float64 or int32, and exact for hard pairs.
 """
 
 import numpy as np
 
 from glcmnet.arrays import Array
-from glcmnet.kernels.cpu.lanes import WIDE, Lanes, fma, load, load8, peek, store, total, transpose8, where
+from glcmnet.kernels.cpu.lanes import WIDE, Lanes, convert, fma, load, load8, peek, store, total, transpose8, where
 from glcmnet.kernels.cpu.pairs import Tile
 from glcmnet.kernels.cpu.support import aligned, clear, compiled, inlined, load_some, store_some
 
@@ -51,10 +51,10 @@ def _slide_along(tile: Tile, column_sums: Array, boxes: Array, sums: Array) -> N
 
 
 @compiled
-def _scratch(tile: Tile, groups: int) -> tuple[Array, Array, Array]:
-    column_sums = aligned(groups * 8 * tile.columns, np.float64)
-    boxes = aligned(8 * (tile.columns + 8 * tile.stride), np.float64)
-    sums = aligned(groups * 8 * SPAN, np.float64)
+def _scratch(tile: Tile, summands: Array) -> tuple[Array, Array, Array]:
+    column_sums = aligned(len(summands) * 8 * tile.columns, summands.dtype)
+    boxes = aligned(8 * (tile.columns + 8 * tile.stride), summands.dtype)
+    sums = aligned(len(summands) * 8 * SPAN, summands.dtype)
     for array in (column_sums, boxes, sums):
         clear(array, array.size)
     return column_sums, boxes, sums
@@ -97,38 +97,60 @@ def _centred(count: Lanes, inverse: Lanes, sums: tuple[Lanes, ...]) -> tuple[Lan
 
 
 @inlined
-def _operands(sums: Array, recipe: Array, x: int) -> tuple[Lanes, ...]:
-    a, b, c, d = recipe[2] * SPAN, recipe[3] * SPAN, recipe[4] * SPAN, recipe[5] * SPAN
-    return load(sums, a + x), load(sums, b + x), load(sums, c + x), load(sums, d + x)
+def _sum(sums: Array, units: Array, summand: int, x: int) -> Lanes:
+    return convert(load(sums, summand * SPAN + x), units) * peek(units, summand)
+
+
+@inlined
+def _operands(sums: Array, units: Array, recipe: Array, x: int) -> tuple[Lanes, ...]:
+    a, b, c, d = recipe[2], recipe[3], recipe[4], recipe[5]
+    return _sum(sums, units, a, x), _sum(sums, units, b, x), _sum(sums, units, c, x), _sum(sums, units, d, x)
 
 
 @compiled
 def moments_forward(
-    tile: Tile, summands: Array, recipes: Array, cells: Array, weights: Array, pair_counts: Array, out: Array
+    tile: Tile,
+    summands: Array,
+    units: Array,
+    recipes: Array,
+    cells: Array,
+    weights: Array,
+    pair_counts: Array,
+    out: Array,
 ) -> None:
     """Write the means and moments of a tile, and each window's number of pairs."""
-    scratch = _scratch(tile, len(summands))
+    scratch = _scratch(tile, summands)
     sums, inverses = scratch[2], aligned(SPAN, np.float64)
     for y in range(tile.height):
         _advance(tile, y, summands, cells, weights, scratch)
         for x in range(0, tile.width, WIDE):
-            store(pair_counts, y * SPAN + x, load(sums, x))
-            store(inverses, x, _inverse(load(sums, x)))
+            count = _sum(sums, units, 0, x)
+            store(pair_counts, y * SPAN + x, count)
+            store(inverses, x, _inverse(count))
         for number in range(len(recipes)):
             recipe = recipes[number]
             order, start = recipe[1], tile.out + recipe[0] * tile.out_plane + y * tile.out_pitch
+            if order == 1:  # most are, and a loop of their own is faster
+                summand = recipe[2]
+                for x in range(0, tile.width, WIDE):
+                    store_some(
+                        out,
+                        start + x,
+                        _sum(sums, units, summand, x) * load(inverses, x),
+                        tile.width - x,
+                        tile.out_pitch,
+                    )
+                continue
             for x in range(0, tile.width, WIDE):
-                count, inverse, raw = load(sums, x), load(inverses, x), _operands(sums, recipe, x)
-                if order == 1:
-                    value = raw[0]
-                elif order == 2:
+                count, inverse, raw = _sum(sums, units, 0, x), load(inverses, x), _operands(sums, units, recipe, x)
+                if order == 2:
                     value = (count * raw[2] - raw[0] * raw[1]) * inverse
                     if recipe[6]:  # soft sums round, and a variance is never negative
                         value = where(value > 0, value, 0)
                 else:
                     centred = _centred(count, inverse, raw)
                     value = centred[2] if order == 3 else centred[3]
-                store_some(out, start + x, value * inverse, tile.width - x)
+                store_some(out, start + x, value * inverse, tile.width - x, tile.out_pitch)
 
 
 @inlined
@@ -149,6 +171,7 @@ def _partials(order: int, count: Lanes, inverse: Lanes, raw: tuple[Lanes, ...]) 
 def moments_backward(
     tile: Tile,
     summands: Array,
+    units: Array,
     recipes: Array,
     cells: Array,
     weights: Array,
@@ -158,7 +181,7 @@ def moments_backward(
 ) -> None:
     """Set each entry's pull from the means and moments, and each window's number of pairs."""
     groups = len(summands)
-    scratch = _scratch(tile, groups)
+    scratch = _scratch(tile, summands)
     sums, spare = scratch[2], aligned(WIDE, np.float64)
     by_summand = aligned(groups * 8 * SPAN, np.float64)
     by_window = aligned(tile.height * groups * 8 * SPAN, np.float64)
@@ -166,14 +189,14 @@ def moments_backward(
         _advance(tile, y, summands, cells, weights, scratch)
         clear(by_summand, by_summand.size)
         for x in range(0, tile.width, WIDE):
-            count = load(sums, x)
+            count = _sum(sums, units, 0, x)
             inverse = _inverse(count)
             store(pair_counts, y * SPAN + x, count)
             for number in range(len(recipes)):
                 recipe = recipes[number]
                 start = tile.out + recipe[0] * tile.out_plane + y * tile.out_pitch + x
                 upstream = load_some(grad, start, tile.width - x, spare) * inverse
-                partials = _partials(recipe[1], count, inverse, _operands(sums, recipe, x))
+                partials = _partials(recipe[1], count, inverse, _operands(sums, units, recipe, x))
                 for k in range(4):
                     at = recipe[2 + k] * SPAN + x
                     store(by_summand, at, fma(upstream, partials[k], load(by_summand, at)))

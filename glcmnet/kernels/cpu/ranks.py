@@ -137,8 +137,8 @@ def ranks_forward(
             inverse = where(count > 0, 1 / count, 0)
             if squares_out >= 0:
                 value = convert(load(sums, 2 * SPAN + x), count) / where(count > 0, 2 * count * count, 1)
-                store_some(out, start + squares_out * tile.out_plane, value, tile.width - x)
+                store_some(out, start + squares_out * tile.out_plane, value, tile.width - x, tile.out_pitch)
             if entropy_out >= 0:
                 value = _information(sums, x, count) * inverse * (math.log(2) / _UNIT)
-                store_some(out, start + entropy_out * tile.out_plane, value, tile.width - x)
+                store_some(out, start + entropy_out * tile.out_plane, value, tile.width - x, tile.out_pitch)
     return True

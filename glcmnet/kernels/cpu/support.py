@@ -12,7 +12,7 @@ from numba.extending import overload
 from numpy.polynomial import Chebyshev, Polynomial
 
 from glcmnet.arrays import Array
-from glcmnet.kernels.cpu.lanes import WIDE, Lanes, convert, fma, lane, load, reinterpret, store
+from glcmnet.kernels.cpu.lanes import WIDE, Lanes, convert, fma, lane, load, prefetch, reinterpret, store
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -56,8 +56,9 @@ def clear(array: Array, size: int) -> None:
 
 
 @inlined
-def store_some(array: Array, index: int, vector: Lanes, count: int) -> None:
-    """Write the first ``count`` lanes to a flat array."""
+def store_some(array: Array, index: int, vector: Lanes, count: int, pitch: int) -> None:
+    """Write the first ``count`` lanes to a flat array, whose next row, ``pitch`` further on, is written soon."""
+    prefetch(array, index + pitch)
     if count >= WIDE:
         store(array, index, vector)
     else:

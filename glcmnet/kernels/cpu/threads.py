@@ -20,16 +20,19 @@ _parallel_for.argtypes = [ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, _Callb
 def share_out(count: int, work: Callable[[int, int], None]) -> None:
     """Call ``work(begin, end)`` on parts of ``range(count)``.
 
-    Threads take parts as they come free, so a slow core does not hold up the others.
+    A thread starts on the stretch that torch's own operators give it too, whose data is in its cache.
+    It then takes what is left of the others', so a slow core does not hold up the rest.
     """
     errors: list[BaseException] = []
     size = max(1, count // (8 * torch.get_num_threads()))
-    starts = iter(range(0, count, size))
+    starts = range(0, count, size)
+    waiting = dict.fromkeys(starts, True)
 
-    def guarded(*_: object) -> None:
+    def guarded(own_begin: int, own_end: int, _: object) -> None:
         try:
-            for begin in starts:
-                work(begin, min(begin + size, count))
+            for begin in (*starts[own_begin // size : own_end // size], *reversed(starts)):
+                if waiting.pop(begin, False):
+                    work(begin, min(begin + size, count))
         except BaseException as error:  # ctypes would print it and carry on with unwritten output
             errors.append(error)
 
