@@ -32,7 +32,7 @@ def forward(first: Tensor, second: Tensor, request: Request, geometry: Geometry)
     narrow = first.dtype == torch.float32 and not request.soft and geometry.window <= _EXACT_IN_FLOAT32
     types = np.empty(0, np.float32 if narrow else np.float64), np.empty(0, f"i{first.element_size()}")
     tables = _tables(request, geometry.window if narrow else None)
-    arguments = _flat(first), _flat(second), *tables, layout, *types, narrow or None, _flat(out)
+    arguments: Any = _flat(first), _flat(second), *tables, layout, *types, narrow or None, _flat(out)
     every_tile = tiles.reshape(-1, tiles.shape[-1])
     share_out(len(every_tile), lambda begin, end: _forward(every_tile[begin:end], *arguments))
     return out
