@@ -7,7 +7,7 @@ import torch
 from timing import race, save, training_steps
 
 from glcmnet.console import require_extra
-from glcmnet.runs.precision import fastest_precision
+from glcmnet.runs.precision import resolve_precision
 
 
 def main():
@@ -16,7 +16,7 @@ def main():
 
     torch.manual_seed(0)
     seconds, ratios = {}, {}
-    for precision in dict.fromkeys([fastest_precision("cpu"), "32"]):
+    for precision in dict.fromkeys([resolve_precision("auto", "cpu"), "32"]):
         peer = {"smp": smp.UnetPlusPlus("resnet18", encoder_weights=None, classes=2)}
         jobs = training_steps("resnet18", (8, 3, 128, 128), "cpu", precision != "32", peer)
         seconds[precision] = found = race(jobs, budget=0, rounds=30)

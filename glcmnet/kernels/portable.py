@@ -54,7 +54,7 @@ def count_pairs(first: Tensor, second: Tensor, offset: tuple[int, int], request:
         rows = max(1, _BAND // max(1, len(first) * first.shape[2]))
         bands = list(zip(first.split(rows, 1), second.split(rows, 1), strict=True))
     # Float32 counts stall at 2²⁴ and round long before, so count in fixed point.
-    unit = 2 ** (24 if first.dtype == torch.float32 else 32) if request.soft else 1
+    unit = 2**24 if request.soft else 1
     rough = first.new_zeros(first.shape[0], levels**2)
     fixed = torch.zeros_like(rough, dtype=torch.long)
     for band in bands:

@@ -4,11 +4,12 @@ Each table has one more cell, L², which stands for a pair that does not count.
 """
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from glcmnet.arrays import Array
 from glcmnet.kernels.statistics import Histogram, Index, Mean, Moment, Request, index_of
 
 GROUP = 8
@@ -38,7 +39,7 @@ def tabulate(request: Request) -> Tables:
 
 
 @lru_cache(maxsize=32)
-def summands_in_units(request: Request, window: int | None) -> tuple[NDArray[Any], NDArray[np.float64]]:
+def summands_in_units(request: Request, window: int | None) -> tuple[Array, NDArray[np.float64]]:
     """Return the summands and the unit of each: as int32 where the hard sums of this window fit, which is faster."""
     summands = tabulate(request).summands
     largest = np.abs(summands).max(1).clip(min=1)
@@ -55,7 +56,7 @@ def _tabulate_moments(request: Request) -> tuple[NDArray[np.float64], NDArray[np
     i, j = np.indices((levels, levels), dtype=np.float64)
     summands = [np.ones_like(i)]
 
-    def summand(table: NDArray[Any]) -> int:
+    def summand(table: Array) -> int:
         if request.symmetric:
             table = (table + table.T) / 2
         # On this grid the running sums of hard pairs are exact, so a tile equals the whole image.
@@ -106,7 +107,7 @@ def _tabulate_histograms(request: Request) -> tuple[NDArray[np.int32], NDArray[n
     return bins, shares, np.array(rows, np.int64).reshape(-1, 6)
 
 
-def _on_cache_line(array: NDArray[Any]) -> NDArray[Any]:
+def _on_cache_line(array: Array) -> Array:
     memory = np.empty(array.size + 16, array.dtype)
     placed = memory[-memory.ctypes.data % 64 // array.itemsize :][: array.size].reshape(array.shape)
     placed[...] = array

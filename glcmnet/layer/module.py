@@ -101,8 +101,8 @@ class GLCM(nn.Module):
         return len(self.channel_names)
 
     def extra_repr(self) -> str:
-        changed = {name: value for name, value in vars(self.options).items() if value != getattr(Options, name)}
-        return ", ".join(f"{name}={value!r}" for name, value in changed.items())
+        given = self.options.as_keywords().items()
+        return ", ".join(f"{name}={value!r}" for name, value in given if value != getattr(Options, name))
 
     def forward(self, images: Tensor, mask: Tensor | None = None) -> Tensor:
         return self._in_mode(self._window_maps if self.options.window else self._whole_maps, images, mask)

@@ -14,7 +14,7 @@ from glcmnet.config.schema import Train, names_code
 from glcmnet.console import UserError
 from glcmnet.models.factory import import_named
 from glcmnet.runs.folder import RunFolder
-from glcmnet.runs.precision import fastest_precision
+from glcmnet.runs.precision import resolve_precision
 
 
 def make_trainer(train: Train, folder: RunFolder) -> Trainer:
@@ -22,7 +22,7 @@ def make_trainer(train: Train, folder: RunFolder) -> Trainer:
     logging.getLogger("lightning.fabric").setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", category=PossibleUserWarning)  # advice about choices made here on purpose
     warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)
-    precision: Any = fastest_precision(train.accelerator) if train.precision == "auto" else train.precision
+    precision: Any = resolve_precision(train.precision, train.accelerator)
     try:
         return Trainer(
             accelerator=train.accelerator,
