@@ -1,34 +1,33 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
-PYTEST := pytest -q -n auto --maxprocesses 4 --dist worksteal
+IS_VERSION := -c 'import sys; sys.exit("%d.%d" % sys.version_info[:2] != "$(VERSION)")' 2>/dev/null
 
-.PHONY: demo test lint oldest
+.PHONY: demo test lint python
 
 demo: .venv/has-core
 	$(BIN)/glcmnet demo
 
 test: .venv/has-dev
-	$(BIN)/$(PYTEST)
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# The tests again, with each dependency at its lower bound. Those releases need Python 3.11 or 3.12.
-oldest:
-	$(PYTHON) -m venv .venv/oldest
-	grep -o '[a-z][a-z-]*>=[0-9.]*' pyproject.toml | sed 's/>=/==/' > .venv/oldest/pins.txt
-	.venv/oldest/bin/pip install -c .venv/oldest/pins.txt -e '.[dev]'
-	.venv/oldest/bin/$(PYTEST)
+python:
+	@if [ -e .venv ]; then \
+		$(BIN)/python $(IS_VERSION) || { echo ".venv does not hold Python $(VERSION): delete it, and run make again" >&2; exit 1; }; \
+	else \
+		$(PYTHON) $(IS_VERSION) || { echo "glcmnet needs Python $(VERSION), and '$(PYTHON)' is missing or another version: install it, or name it as in make PYTHON=/path/to/python$(VERSION)" >&2; exit 1; }; \
+		$(PYTHON) -m venv .venv; \
+	fi
 
-$(BIN)/pip:
-	$(PYTHON) -m venv .venv
-
-.venv/has-core: pyproject.toml | $(BIN)/pip
+.venv/has-core: pyproject.toml | python
 	$(BIN)/pip install -e .
 	touch $@
 
-.venv/has-dev: pyproject.toml | $(BIN)/pip
+.venv/has-dev: pyproject.toml | python
 	$(BIN)/pip install -e '.[dev]'
 	touch $@

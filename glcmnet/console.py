@@ -2,12 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-
-T = TypeVar("T")
 
 _PACKAGES = {"sklearn": "scikit-learn", "itk": "itk-texturefeatures"}
 """Where a module's name is not its package's."""
@@ -35,6 +32,6 @@ def progress_bar() -> Progress:
     return Progress(*columns, console=error_console, transient=True, disable=not error_console.is_terminal)
 
 
-def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+def track[T](items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     with progress_bar() as bar:
         yield from bar.track(items, total=total, description=description)

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -12,8 +12,6 @@ from pydantic.fields import FieldInfo
 from glcmnet.config.reading import Settings, read_yaml
 from glcmnet.config.schema import Config
 from glcmnet.console import UserError
-
-Schema = TypeVar("Schema", bound=BaseModel)
 
 
 def keys_of(schema: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
@@ -64,7 +62,7 @@ def dump_config(config: Config) -> str:
     return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True, default_flow_style=None)
 
 
-def validate(schema: type[Schema], settings: Settings, source: object) -> Schema:
+def validate[Schema: BaseModel](schema: type[Schema], settings: Settings, source: object) -> Schema:
     try:
         return schema.model_validate(settings)
     except ValidationError as error:

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Sequence
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -11,11 +10,12 @@ from glcmnet.layer.module import GLCM
 from glcmnet.models.texture import IMAGENET_MEAN, IMAGENET_STD, TextureMaps
 from glcmnet.models.widen import first_convolution, widen_first_convolution
 
-Network = TypeVar("Network", bound=nn.Module)
 Statistic = float | Sequence[float] | Tensor | None
 
 
-def add_glcm(model: Network, glcm: GLCM | Sequence[GLCM], mean: Statistic = None, std: Statistic = None) -> Network:
+def add_glcm[Network: nn.Module](
+    model: Network, glcm: GLCM | Sequence[GLCM], mean: Statistic = None, std: Statistic = None
+) -> Network:
     """Return a copy of a model whose first convolution also sees texture maps of its input.
 
     >>> model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU())

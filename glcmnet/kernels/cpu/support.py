@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -14,13 +14,11 @@ from numpy.polynomial import Chebyshev, Polynomial
 from glcmnet.arrays import Array
 from glcmnet.kernels.cpu.lanes import WIDE, Lanes, convert, fma, lane, load, prefetch, reinterpret, store
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 _njit: Any = numba.njit  # its annotations leave out the options used here
 _INTERNAL: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
-def entry_point(function: Function) -> Function:
+def entry_point[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a kernel that Python calls, cached on disk where there is a writable folder."""
     # Numba notices edits to this function's own file only, so the cache's name covers the files it calls.
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
@@ -31,12 +29,12 @@ def entry_point(function: Function) -> Function:
     return cast(Function, kernel)
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only kernels call."""
     return cast(Function, _njit(function, **_INTERNAL))
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a helper of inner loops. It counts no references, so it must not allocate."""
     return cast(Function, _njit(function, forceinline=True, _nrt=False, **_INTERNAL))
 
