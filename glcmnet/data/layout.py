@@ -11,7 +11,7 @@ from typing import Any
 from glcmnet.console import UserError
 from glcmnet.data.images import IMAGE_SUFFIXES
 from glcmnet.data.shapes import CocoImage, coco_images
-from glcmnet.files import read_json
+from glcmnet.io.files import read_json
 
 SPLITS = ("train", "val", "test")
 MASK_FOLDERS = ("masks", "mask", "labels", "segmentationclass", "annotations")

@@ -8,7 +8,7 @@ from PIL import Image
 from scipy.io import loadmat
 
 from glcmnet.console import UserError
-from glcmnet.files import whole
+from glcmnet.io.files import whole
 
 
 def unpack(path: Path, case: str, cache: Path) -> Path:

@@ -13,7 +13,7 @@ from pycocotools import mask as coco_mask
 from glcmnet.arrays import Array
 from glcmnet.console import UserError
 from glcmnet.data.images import check_size
-from glcmnet.files import read_json
+from glcmnet.io.files import read_json
 
 UNLABELLED = "_background_"
 """The label of what no shape covers."""

@@ -20,7 +20,7 @@ from glcmnet.data.images import read_image, unit_range
 from glcmnet.data.masks import read_mask
 from glcmnet.data.pictures import Picture, resize_labels
 from glcmnet.data.survey import Item
-from glcmnet.files import whole
+from glcmnet.io.files import whole
 
 
 def cache_folder(data: Data) -> Path:

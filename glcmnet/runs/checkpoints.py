@@ -8,7 +8,7 @@ import torch
 from glcmnet.config.reading import check_format
 from glcmnet.config.schema import FORMAT_VERSION
 from glcmnet.console import UserError
-from glcmnet.files import whole
+from glcmnet.io.files import whole
 from glcmnet.models.network import SegmentationModel
 
 

@@ -8,7 +8,7 @@ from PIL import Image
 from glcmnet.arrays import Array
 from glcmnet.data.classes import IGNORED
 from glcmnet.data.pictures import Picture
-from glcmnet.files import whole
+from glcmnet.io.files import whole
 
 LONGEST = 2048
 

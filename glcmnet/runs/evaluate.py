@@ -13,7 +13,7 @@ from glcmnet.data.masks import read_mask
 from glcmnet.data.pictures import Picture
 from glcmnet.data.prepare import data_folder
 from glcmnet.data.survey import Item, survey
-from glcmnet.files import read_json, write_csv, write_json
+from glcmnet.io.files import read_json, write_csv, write_json
 from glcmnet.runs.drawing import comparison, right_and_wrong, save_picture
 from glcmnet.runs.folder import RunFolder
 from glcmnet.runs.naming import output_names

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from glcmnet.console import UserError
-from glcmnet.files import whole
+from glcmnet.io.files import whole
 from glcmnet.runs.segmenter import Segmenter
 
 

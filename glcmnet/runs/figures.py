@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from glcmnet.arrays import Array
-from glcmnet.files import whole
+from glcmnet.io.files import whole
 
 History = Sequence[Mapping[str, Any]]
 

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from glcmnet.config.loading import load_config
 from glcmnet.config.schema import Config
 from glcmnet.console import UserError
-from glcmnet.files import PARTIAL, read_json
+from glcmnet.io.files import PARTIAL, read_json
 
 
 class Busy(UserError):

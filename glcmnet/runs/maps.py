@@ -16,7 +16,7 @@ from glcmnet.console import UserError, note, track
 from glcmnet.data.images import TIFF_SUFFIXES, read_image, unit_range
 from glcmnet.data.levels import flatness_note, level_shares, sample_of
 from glcmnet.data.pictures import Picture
-from glcmnet.files import whole
+from glcmnet.io.files import whole
 from glcmnet.layer.module import GLCM, map_names
 from glcmnet.runs.drawing import preview, thinned
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from glcmnet.console import UserError, progress_bar
 from glcmnet.data.layout import MASK_FOLDERS, files_in
-from glcmnet.files import whole
+from glcmnet.io.files import whole
 from glcmnet.runs.drawing import overlay, save_picture
 from glcmnet.runs.naming import output_names
 from glcmnet.runs.segmenter import Segmenter

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from glcmnet.config.loading import dump_config
-from glcmnet.files import write_csv, write_json, write_text
+from glcmnet.io.files import write_csv, write_json, write_text
 from glcmnet.studies import plots
 from glcmnet.studies.plan import Plan
 from glcmnet.studies.results import Result, run_rows, summary_rows

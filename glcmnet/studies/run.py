@@ -10,7 +10,7 @@ from typing import Any
 from glcmnet.console import UserError, console
 from glcmnet.data.prepare import Prepared, prepare, read_data
 from glcmnet.data.survey import Survey
-from glcmnet.files import read_json, write_json
+from glcmnet.io.files import read_json, write_json
 from glcmnet.runs.evaluate import score_items
 from glcmnet.runs.folder import Busy, RunFolder
 from glcmnet.runs.segmenter import Segmenter, load_run

@@ -6,7 +6,7 @@ from typing import Any
 from lightning import Callback, LightningModule, Trainer
 
 from glcmnet.console import error_console, progress_bar
-from glcmnet.files import write_csv
+from glcmnet.io.files import write_csv
 from glcmnet.runs.checkpoints import save_checkpoint
 from glcmnet.runs.folder import RunFolder
 from glcmnet.training.module import SegmentationTask

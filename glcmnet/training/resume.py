@@ -6,7 +6,7 @@ from glcmnet.config.loading import flatten
 from glcmnet.config.schema import Config
 from glcmnet.console import UserError
 from glcmnet.data.split import Split
-from glcmnet.files import read_json
+from glcmnet.io.files import read_json
 from glcmnet.runs.folder import RunFolder
 
 _PLACES = {"out", "data.root", "data.cache", "model.weights", "train.workers", "train.logger", "train.logger_arguments"}

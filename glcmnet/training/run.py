@@ -16,7 +16,7 @@ from glcmnet.config.loading import dump_config
 from glcmnet.config.schema import FORMAT_VERSION, TRADITIONAL, Config
 from glcmnet.console import UserError, note, require_extra
 from glcmnet.data.prepare import Prepared, prepare
-from glcmnet.files import write_json, write_text
+from glcmnet.io.files import write_json, write_text
 from glcmnet.models.factory import build_model
 from glcmnet.runs.checkpoints import load_checkpoint
 from glcmnet.runs.evaluate import score_items

@@ -1,0 +1,1 @@
+"""One file to or from arrays, and safe writing."""
