@@ -8,7 +8,7 @@ from PIL import Image
 from scipy.io import loadmat
 
 from glcmnet.console import UserError
-from glcmnet.io.files import whole
+from glcmnet.io.files import atomic_write
 
 
 def unpack(path: Path, case: str, cache: Path) -> Path:
@@ -25,6 +25,6 @@ def unpack(path: Path, case: str, cache: Path) -> Path:
             "give randenData.mat, or a folder"
         ) from error
     for name, pixels in (pictures | {"composite.png": composite, "mask.png": mask}).items():
-        with whole(folder / name) as partial:
+        with atomic_write(folder / name) as partial:
             Image.fromarray(pixels).save(partial)
     return folder

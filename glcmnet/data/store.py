@@ -20,7 +20,7 @@ from glcmnet.data.images import read_image, unit_range
 from glcmnet.data.masks import read_mask
 from glcmnet.data.pictures import Picture, resize_labels
 from glcmnet.data.survey import Item
-from glcmnet.io.files import whole
+from glcmnet.io.files import atomic_write
 
 
 def cache_folder(data: Data) -> Path:
@@ -91,7 +91,7 @@ class Store:
         try:
             array: Array = np.load(path, mmap_mode="r")
         except (FileNotFoundError, ValueError, EOFError):  # not there yet, or cut short by a power loss
-            with whole(path) as partial:
+            with atomic_write(path) as partial:
                 np.save(partial, np.ascontiguousarray(make()))
             array = np.load(path, mmap_mode="r")
         return array

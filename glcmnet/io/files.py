@@ -14,7 +14,7 @@ PARTIAL = ".partial-"
 
 
 @contextmanager
-def whole(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a hidden path to write to, and rename it to ``path`` on success."""
     if path.is_dir():
         raise UserError(f"{path} is a folder: give a file name")
@@ -28,7 +28,7 @@ def whole(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
-    with whole(path) as partial:
+    with atomic_write(path) as partial:
         partial.write_text(text, encoding="utf-8")
 
 
@@ -50,6 +50,6 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
     columns = list(dict.fromkeys(key for row in rows for key in row))
-    with whole(path) as partial, partial.open("w", newline="", encoding="utf-8", errors="replace") as file:
+    with atomic_write(path) as partial, partial.open("w", newline="", encoding="utf-8", errors="replace") as file:
         lines: list[list[Any]] = [columns, *([row.get(column) for column in columns] for row in rows)]
         csv.writer(file, lineterminator="\n").writerows(map(inert, line) for line in lines)

@@ -8,13 +8,13 @@ import torch
 from glcmnet.config.reading import check_format
 from glcmnet.config.schema import FORMAT_VERSION
 from glcmnet.console import UserError
-from glcmnet.io.files import whole
+from glcmnet.io.files import atomic_write
 from glcmnet.models.network import SegmentationModel
 
 
 def save_checkpoint(path: Path, model: SegmentationModel, **more: Any) -> None:
     content = {"format_version": FORMAT_VERSION, "model": model.state_dict(), "channels": model.front.in_channels}
-    with whole(path) as partial:
+    with atomic_write(path) as partial:
         torch.save(content | more, partial)
 
 

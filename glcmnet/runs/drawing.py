@@ -8,7 +8,7 @@ from PIL import Image
 from glcmnet.arrays import Array
 from glcmnet.data.classes import IGNORED
 from glcmnet.data.pictures import Picture
-from glcmnet.io.files import whole
+from glcmnet.io.files import atomic_write
 
 LONGEST = 2048
 
@@ -47,5 +47,5 @@ def comparison(picture: Picture, truth: Array, predicted: Array, colours: Array,
 
 
 def save_picture(pixels: Array, path: Path) -> None:
-    with whole(path) as partial:
+    with atomic_write(path) as partial:
         Image.fromarray(pixels).save(partial, compress_level=1)

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from glcmnet.console import UserError
-from glcmnet.io.files import whole
+from glcmnet.io.files import atomic_write
 from glcmnet.runs.segmenter import Segmenter
 
 
@@ -30,5 +30,5 @@ def export(segmenter: Segmenter, path: Path) -> None:
     program.model.metadata_props.update({name: json.dumps(value) for name, value in facts.items()})
     for node in program.model.graph.all_nodes():  # stack traces name the exporting machine's files
         node.metadata_props.clear()
-    with whole(path) as partial:
+    with atomic_write(path) as partial:
         program.save(partial, external_data=False)

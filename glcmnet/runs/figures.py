@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from glcmnet.arrays import Array
-from glcmnet.io.files import whole
+from glcmnet.io.files import atomic_write
 
 History = Sequence[Mapping[str, Any]]
 
@@ -20,7 +20,7 @@ def literal(text: str) -> str:
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    with whole(path) as partial:
+    with atomic_write(path) as partial:
         figure.savefig(partial)
 
 

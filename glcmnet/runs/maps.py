@@ -16,7 +16,7 @@ from glcmnet.console import UserError, note, track
 from glcmnet.data.images import TIFF_SUFFIXES, read_image, unit_range
 from glcmnet.data.levels import flatness_note, level_shares, sample_of
 from glcmnet.data.pictures import Picture
-from glcmnet.io.files import whole
+from glcmnet.io.files import atomic_write
 from glcmnet.layer.module import GLCM, map_names
 from glcmnet.runs.drawing import preview, thinned
 
@@ -43,7 +43,7 @@ def write_maps(image: Path, out: Path, settings: Layer) -> list[str]:
     names = map_names(layers, pixels.shape[2])
     shape = len(names), *(-(-size // settings.stride) for size in pixels.shape[:2])
     bands = _bands(pixels, layers, max(1, _BAND // (len(names) * shape[2] * settings.stride**2)))
-    with whole(out) as partial:
+    with atomic_write(out) as partial:
         if out.suffix.lower() != ".png":
             _write_array(partial, shape, names, bands)
         elif len(names) > _MOST_PANELS:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from glcmnet.console import UserError, progress_bar
 from glcmnet.data.layout import MASK_FOLDERS, files_in
-from glcmnet.io.files import whole
+from glcmnet.io.files import atomic_write
 from glcmnet.runs.drawing import overlay, save_picture
 from glcmnet.runs.naming import output_names
 from glcmnet.runs.segmenter import Segmenter
@@ -46,7 +46,7 @@ def predict(segmenter: Segmenter, outputs: dict[Path, Path]) -> list[str]:
                 labels = segmenter.predict(picture, lambda done, total: bar.update(tiles, completed=done, total=total))
                 shown = overlay(picture, labels, segmenter.class_map.colours())
                 save_picture(shown, target.parent / "overlays" / target.name)
-                with whole(target) as partial:
+                with atomic_write(target) as partial:
                     segmenter.class_map.save(labels, partial)
             bar.advance(images)
     return problems
