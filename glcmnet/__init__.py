@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from glcmnet.layer.module import GLCM
     from glcmnet.layer.options import polar_offsets
     from glcmnet.models.attach import add_glcm
+    from glcmnet.models.block import TextureBlock
     from glcmnet.models.network import GLCMNet
     from glcmnet.runs.segmenter import load_run
 
@@ -19,6 +20,7 @@ __all__ = [
     "GLCM",
     "GLCMLoss",
     "GLCMNet",
+    "TextureBlock",
     "add_glcm",
     "glcm_features",
     "glcm_matrix",
@@ -33,6 +35,7 @@ _HOMES = {
     "GLCM": "layer.module",
     "GLCMLoss": "layer.loss",
     "GLCMNet": "models.network",
+    "TextureBlock": "models.block",
     "add_glcm": "models.attach",
     "glcm_features": "layer.functional",
     "glcm_matrix": "layer.functional",

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from glcmnet.layer.module import GLCM
 from glcmnet.models.texture import IMAGENET_MEAN, IMAGENET_STD, TextureMaps
-from glcmnet.models.widen import first_convolution, widen_first_convolution
+from glcmnet.models.widen import first_convolution, widen_convolution
 
 Statistic = float | Sequence[float] | Tensor | None
 
@@ -42,7 +42,7 @@ def add_glcm[Network: nn.Module](
         shift, scale = shift + scale * (0.5 - inner_mean) / inner_std, scale * 0.5 / inner_std
     appender = _AppendMaps(TextureMaps(glcm, channels), shift, scale).to(weight.device).train(convolution.training)
 
-    widen_first_convolution(model, len(appender.maps.names))
+    widen_convolution(model, name, len(appender.maps.names))
     widened = model.get_submodule(name)
     widened.add_module("texture", appender)
     widened.register_forward_pre_hook(_append_maps)

@@ -1,42 +1,21 @@
-"""Segmentation models: a texture front, then a network."""
+"""Our network: a timm encoder and a UNet++."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate, pad
+from torch.nn.functional import interpolate
 
 from glcmnet.layer.module import GLCM
 from glcmnet.layer.options import check_choice
+from glcmnet.models.block import TextureBlock
 from glcmnet.models.decoder import UNetPlusPlus, block
-from glcmnet.models.encoder import create_encoder
+from glcmnet.models.encoder import Encoder
+from glcmnet.models.segmentation import SegmentationModel
 from glcmnet.models.texture import Front, TextureMaps, per_channel
-from glcmnet.models.widen import widen_first_convolution
-
-
-class SegmentationModel(nn.Module):
-    """A front and a body. The body gets sides that are a multiple of ``multiple``."""
-
-    def __init__(self, front: Front, body: nn.Module, multiple: int = 32) -> None:
-        super().__init__()
-        self.front, self.body, self.multiple = front, body, multiple
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.heads(images)[0]
-
-    def heads(self, images: Tensor, halo: int = 0) -> list[Tensor]:
-        """Return the logits, then those of any deep supervision, for all but ``halo`` pixels on each side."""
-        channels = self.front(images, halo)
-        height, width = channels.shape[2:]
-        # Padding comes after the maps, which would otherwise describe it.
-        right, bottom = ((size + self.multiple - 1) // self.multiple * self.multiple - size for size in (width, height))
-        channels = pad(channels, (0, right, 0, bottom))
-        if not torch.compiler.is_exporting():
-            channels = channels.contiguous(memory_format=torch.channels_last)
-        logits = self.body(channels)
-        return [pad(head, (0, -right, 0, -bottom)) for head in ([logits] if isinstance(logits, Tensor) else logits)]
+from glcmnet.models.widen import widen_convolution
 
 
 class GLCMNet(SegmentationModel):
@@ -49,7 +28,7 @@ class GLCMNet(SegmentationModel):
     Args:
         num_classes: number of logits.
         glcm: the layer, several layers, or None for the plain baseline.
-        encoder: a timm model with feature maps.
+        encoder: a timm model with a pyramid of feature maps, convolutional or not.
         pretrained: whether to start from timm's weights, or a local file of them.
         in_channels: channels of the image.
         precomputed: take the image with its raw maps appended. The ``state_dict`` is the same.
@@ -59,6 +38,8 @@ class GLCMNet(SegmentationModel):
         new_filters: how the filters for the maps start. With "zero" the model starts as the baseline.
         compress_maps: take sign(x)·ln(1 + |x|) of the maps before standardising them.
         maps_to_decoder: also feed the maps to the decoder's full-size block.
+        stages: encoder stages, from 0, whose features pass through a ``TextureBlock`` on their way to the decoder.
+        stage_options: keywords for those blocks.
 
     Shape:
         (N, C, H, W) of any size, uint8 or floats in 0..1, to (N, num_classes, H, W).
@@ -79,19 +60,33 @@ class GLCMNet(SegmentationModel):
         new_filters: Literal["zero", "random"] = "zero",
         compress_maps: bool = True,
         maps_to_decoder: bool = False,
+        stages: Sequence[int] = (),
+        stage_options: Mapping[str, Any] | None = None,
     ) -> None:
         check_choice("decoder", decoder, ("unet++", "unet"))
         check_choice("new_filters", new_filters, ("zero", "random"))
         texture = None if glcm is None else TextureMaps(glcm, in_channels, compress_maps)
-        backbone = create_encoder(encoder, pretrained, in_channels, len(widths))
-        mean, std = (per_channel(backbone.pretrained_cfg[name], in_channels) for name in ("mean", "std"))
-        channels = backbone.feature_info.channels()
+        backbone = Encoder(encoder, pretrained, in_channels, len(widths))
+        mean, std = (per_channel(backbone.module.pretrained_cfg[name], in_channels) for name in ("mean", "std"))
+        channels = backbone.channels
         nodes = UNetPlusPlus(channels, widths[: len(channels)], nested=decoder == "unet++")
-        body = _EncoderDecoder(backbone, nodes, widths[0], in_channels, num_classes, deep_supervision)
-        if texture is not None:  # last, so that one seed gives every source the same shared weights
-            for part in [backbone, body.refine] if maps_to_decoder else [backbone]:
-                widen_first_convolution(part, len(texture.names), random=new_filters == "random")
-        super().__init__(Front(texture, mean, std, precomputed), body, max(backbone.feature_info.reduction()))
+        body = EncoderDecoder(backbone, nodes, widths[0], in_channels, num_classes, deep_supervision)
+        # What texture adds comes last, so that one seed gives every variant the same shared weights.
+        if texture is not None:
+            backbone.widen(len(texture.names), random=new_filters == "random")
+            if maps_to_decoder:
+                widen_convolution(body.refine, "0", len(texture.names), random=new_filters == "random")
+        for stage in sorted(set(stages)):
+            if stage not in range(len(channels)):
+                raise ValueError(f"stages names {stage}, but {encoder!r} has stages 0 to {len(channels) - 1} here")
+            body.stages[str(stage)] = TextureBlock(channels[stage], **stage_options or {})
+        front = Front(texture, mean, std, precomputed)
+        super().__init__(front, body, backbone.pyramid.multiple, backbone.pyramid.smallest)
+        self._map_readers = {f"body.encoder.{stem}.weight": in_channels for stem in backbone.stems}
+        self._map_readers["body.refine.0.weight"] = widths[0] + in_channels
+
+    def map_readers(self) -> dict[str, int]:
+        return self._map_readers
 
 
 class _Head(nn.Conv2d):
@@ -107,19 +102,23 @@ class _Head(nn.Conv2d):
         return super().forward(input) * self.GAIN
 
 
-class _EncoderDecoder(nn.Module):
+class EncoderDecoder(nn.Module):
     def __init__(
-        self, encoder: nn.Module, decoder: UNetPlusPlus, width: int, in_channels: int, classes: int, deep: bool
+        self, encoder: Encoder, decoder: UNetPlusPlus, width: int, in_channels: int, classes: int, deep: bool
     ) -> None:
         super().__init__()
-        self.encoder, self.decoder, self.width = encoder, decoder, width
+        self.encoder, self.pyramid, self.decoder, self.width = encoder.module, encoder.pyramid, decoder, width
         # Encoders start at half size or less. One block over the image itself restores thin structures.
         self.refine = block(width + in_channels, width)
         self.head = _Head(width, classes)
         self.side_heads = nn.ModuleList(_Head(width, classes) for _ in range(deep * (decoder.outputs - 1)))
+        self.stages = nn.ModuleDict()
 
     def forward(self, channels: Tensor) -> list[Tensor]:
-        *earlier, last = self.decoder(self.encoder(channels))
+        features = self.pyramid(self.encoder, channels)
+        for stage, texture_block in self.stages.items():
+            features[int(stage)] = texture_block(features[int(stage)])
+        *earlier, last = self.decoder(features)
         size, seen = channels.shape[2:], self.refine.get_parameter("0.weight").shape[1] - self.width
         logits = [
             self.head(self.refine(torch.cat([interpolate(last, size), channels[:, :seen].to(last.dtype)], dim=1)))

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 import torch
+from einops import rearrange
 from torch import Tensor, nn
 
 from glcmnet.layer.checks import RangeCheck
-from glcmnet.layer.module import GLCM, map_names
+from glcmnet.layer.module import GLCM
 from glcmnet.layer.quantizer import WHITE
+from glcmnet.models.bank import map_names
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -41,11 +43,18 @@ class TextureMaps(nn.Module):
             parts.append(maps)
         return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
 
+    def scramble(self, maps: Tensor) -> Tensor:
+        """Return the maps, with the pixels of those that are ``shuffled`` in a fixed random order."""
+        if not self.shuffled:
+            return maps
+        chosen, maps = list(self.shuffled), maps.clone()
+        pixels = rearrange(maps[:, chosen], "n c h w -> n c (h w)")
+        order = torch.randperm(pixels.shape[2], generator=torch.Generator().manual_seed(0))
+        maps[:, chosen] = rearrange(pixels[..., order], "n c (h w) -> n c h w", h=maps.shape[2])
+        return maps
+
     def standardise(self, maps: Tensor) -> Tensor:
-        if self.shuffled:
-            order = torch.randperm(maps.shape[2] * maps.shape[3], generator=torch.Generator().manual_seed(0))
-            chosen, maps = list(self.shuffled), maps.clone()
-            maps[:, chosen] = maps[:, chosen].flatten(2)[..., order].unflatten(2, maps.shape[2:])
+        maps = self.scramble(maps)
         if self.compress:
             sign = 1 - 2 * (maps < 0).to(maps.dtype)  # not maps.sign(), which would pass no gradient at 0
             maps = (maps * sign + 1).log() * sign
@@ -81,8 +90,8 @@ class Front(nn.Module):
             "{low:.4g} to {high:.4g}: divide by 255, and leave out any normalisation"
         )
 
-    def forward(self, images: Tensor, halo: int = 0) -> Tensor:
-        """``halo`` pixels on each side only give the maps their context, and are dropped."""
+    def checked(self, images: Tensor) -> Tensor:
+        """Return the input as floats, or refuse it."""
         wanted = self.out_channels if self.precomputed else self.in_channels
         if images.ndim != 4 or images.shape[1] != wanted:
             maps_too = ", the image with its raw maps appended" if self.precomputed else ""
@@ -91,9 +100,13 @@ class Front(nn.Module):
             if images.dtype not in WHITE:
                 raise ValueError(f"the model takes uint8, uint16 or floats in 0..1, but got {images.dtype}")
             images = images.to(self.mean.dtype) / WHITE[images.dtype]
-        pictures = images[:, : self.in_channels]
-        self.range_check(pictures)
+        self.range_check(images[:, : self.in_channels])
+        return images
 
+    def forward(self, images: Tensor, halo: int = 0) -> Tensor:
+        """``halo`` pixels on each side only give the maps their context, and are dropped."""
+        images = self.checked(images)
+        pictures = images[:, : self.in_channels]
         inner = ..., slice(halo, -halo or None), slice(halo, -halo or None)
         channels = ((pictures[inner] - self.mean) / self.std).to(self.mean.dtype)
         missing = channels.sum(1, keepdim=True).isnan()

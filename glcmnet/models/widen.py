@@ -1,27 +1,33 @@
-"""Adding channels to a model's first convolution without changing what the model computes."""
+"""Adding input channels to a convolution without changing what it computes."""
 
 import copy
 
 import torch
 from torch import Tensor, nn
 
+Convolution = nn.Conv2d | nn.Conv3d
 
-def first_convolution(model: nn.Module) -> tuple[str, nn.Conv2d]:
+
+def first_convolution(model: nn.Module, kind: type[Convolution] = nn.Conv2d) -> tuple[str, Convolution]:
     for name, module in model.named_modules():
-        if isinstance(module, nn.Conv2d):
+        if isinstance(module, kind):
             return name, module
-    raise ValueError(f"{type(model).__name__} has no Conv2d to add channels to: call the GLCM layer yourself")
+    raise ValueError(f"{type(model).__name__} has no {kind.__name__} to add channels to: call the GLCM layer yourself")
 
 
-def widen_first_convolution(model: nn.Module, extra: int, random: bool = False) -> None:
-    """Give the first convolution ``extra`` more input channels, keeping its filters as they are."""
-    name, convolution = first_convolution(model)
+def widen_convolution(model: nn.Module, name: str, extra: int, random: bool = False) -> None:
+    """Give the named convolution ``extra`` more input channels, keeping its filters as they are."""
+    convolution = model.get_submodule(name)
+    if isinstance(convolution, _SideBySide):
+        convolution = convolution.added
+        beside = False
+    else:  # grouped filters, and those that timm standardises across channels, cannot simply grow
+        beside = convolution.groups != 1 or "Std" in type(convolution).__name__
+    assert isinstance(convolution, Convolution)
     weight = convolution.weight
     filters = weight.new_zeros(weight.shape[0], extra, *weight.shape[2:])
-    # Grouped filters, and those that timm standardises across channels, cannot simply grow.
-    beside = convolution.groups > 1 or "Std" in type(convolution).__name__
     if random or beside:
-        nn.init.kaiming_uniform_(filters, a=5**0.5)  # as a new Conv2d starts
+        nn.init.kaiming_uniform_(filters, a=5**0.5)  # as a new convolution starts
     if beside:
         model.set_submodule(name, _SideBySide(convolution, filters, random))
     else:
@@ -32,12 +38,12 @@ def widen_first_convolution(model: nn.Module, extra: int, random: bool = False) 
 class _SideBySide(nn.Module):
     """A convolution, plus a gated one of the same kind for the channels after its own."""
 
-    def __init__(self, original: nn.Conv2d, filters: Tensor, opened: bool) -> None:
+    def __init__(self, original: Convolution, filters: Tensor, opened: bool) -> None:
         super().__init__()
         self.original, self.added = original, copy.deepcopy(original)
         self.added.weight, self.added.bias = nn.Parameter(filters), None
         self.added.in_channels, self.added.groups = filters.shape[1], 1
-        self.gate = nn.Parameter(filters.new_full((len(filters), 1, 1), float(opened)))
+        self.gate = nn.Parameter(filters.new_full((len(filters), *[1] * (filters.ndim - 2)), float(opened)))
 
     def forward(self, channels: Tensor) -> Tensor:
         own, added = channels.split([self.original.in_channels, self.added.in_channels], dim=1)

@@ -93,7 +93,7 @@ def test_pretrained_rgb_filters_are_kept(tmp_path, channels):
         ({"pretrained": True, "encoder": "resnet10t"}, "could not get pretrained weights.*model.pretrained"),
         ({"encoder": "resnet81"}, "Did you mean"),
         ({"encoder": "hf-hub:someone/something"}, "no encoder"),
-        ({"encoder": "vit_tiny_patch16_224"}, "any size"),
+        ({"encoder": "vit_tiny_patch16_224"}, "needs a pyramid"),
     ],
 )
 def test_encoders_that_cannot_be_had(options, message):

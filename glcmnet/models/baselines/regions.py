@@ -13,8 +13,8 @@ from skimage.transform import downscale_local_mean
 from torch import Tensor
 
 from glcmnet.arrays import Array
-from glcmnet.models.traditional.base import Discriminant, Example, Traditional
-from glcmnet.models.traditional.energies import Gabor, smooth
+from glcmnet.models.baselines.energies import Gabor, smooth
+from glcmnet.models.baselines.traditional import Discriminant, Example, Traditional
 
 _MOST_DOUBT = -8
 """Log-probabilities stop here, so that a few odd pixels cannot outvote a region."""

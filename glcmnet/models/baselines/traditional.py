@@ -1,4 +1,4 @@
-"""What the traditional methods share. All that they learn is in buffers, so a checkpoint holds no code."""
+"""What the traditional methods that Karabağ et al. 2019 compare with have in common."""
 
 from collections.abc import Iterable, Sequence
 

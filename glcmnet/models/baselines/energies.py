@@ -10,7 +10,7 @@ from scipy.special import softmax
 from skimage.filters import gabor_kernel
 
 from glcmnet.arrays import Array
-from glcmnet.models.traditional.base import Discriminant, Example, Traditional
+from glcmnet.models.baselines.traditional import Discriminant, Example, Traditional
 
 
 def smooth(planes: Array, sigma: float) -> Array:

@@ -12,7 +12,7 @@ from skimage.morphology import disk
 from torch import Tensor
 
 from glcmnet.arrays import Array
-from glcmnet.models.traditional.base import Example, Traditional
+from glcmnet.models.baselines.traditional import Example, Traditional
 
 
 class CodeHistograms(Traditional):

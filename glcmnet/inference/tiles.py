@@ -1,0 +1,94 @@
+"""The logits of an image of any size, a tile at a time."""
+
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from glcmnet.layer.module import GLCM
+from glcmnet.models.segmentation import SegmentationModel
+from glcmnet.tiling import Span, spans
+
+_VALUES = 1 << 27
+"""About the most feature values in a tile with an exact halo."""
+
+
+class Tiling(NamedTuple):
+    side: int
+    """Of the part that is a tile's own."""
+    halo: int
+    """Context that is read around it."""
+    blend: int = 0
+    """Neighbours fade into each other over this many pixels on each side of their border, so that no seam shows."""
+
+
+def tiling_for(model: SegmentationModel) -> Tiling:
+    """Return exact halos for a model that sees only so far, and blended ones for any other."""
+    if model.reach is None:
+        return Tiling(832, 96, 64)
+    # Tiles start on the grid of strided maps, and shrink so that a model of many bands needs no more memory.
+    stride = math.lcm(*(layer.options.stride for layer in model.modules() if isinstance(layer, GLCM)))
+    side = min(max(math.isqrt(_VALUES // (model.front.out_channels + 20 * model.front.in_channels)), 128), 1024)
+    return Tiling(*(-(-length // stride) * stride for length in (side, model.reach)))
+
+
+def count_tiles(shape: tuple[int, int], tiling: Tiling) -> int:
+    return math.prod(len(_spans(size, tiling)) for size in shape)
+
+
+def _spans(size: int, tiling: Tiling) -> list[Span]:
+    """Cut an axis, without a last tile that the one before it has already seen whole."""
+    found = spans(size, size if size <= tiling.side + 2 * tiling.halo else tiling.side, tiling.halo)
+    if len(found) > 1 and found[-2].read.stop == size:
+        found.pop()
+        last = found[-1]
+        found[-1] = last._replace(
+            keep=slice(last.keep.start, size - last.read.start), place=slice(last.place.start, size)
+        )
+    return found
+
+
+def logits_in_tiles(
+    read: Callable[[slice, slice], Tensor],
+    shape: tuple[int, int],
+    compute: Callable[[Tensor], Tensor],
+    tiling: Tiling,
+) -> Iterator[tuple[int, int, Tensor]]:
+    """Yield the top, left and float32 logits (K, h, w) of blocks that cover the image once, row by row.
+
+    ``read(rows, columns)`` gives a tile (C, h, w), and runs one tile ahead in another thread. ``compute``
+    turns a batch of one such tile into logits (1, K, h, w). The blocks of a row have one top and height.
+    Only the strips that tiles share are kept, so memory does not grow with the image's area.
+    """
+    grid = list(product(*(_spans(size, tiling) for size in shape)))
+    above: dict[int, Tensor | None] = {}
+    before = None
+    with ThreadPoolExecutor(1) as reader:
+        ahead = reader.submit(read, grid[0][0].read, grid[0][1].read)
+        for number, (rows, columns) in enumerate(grid, 1):
+            tile = ahead.result()
+            if number < len(grid):
+                ahead = reader.submit(read, *(span.read for span in grid[number]))
+            logits = compute(tile[None])[0].float()
+            left, logits, before = _join(logits, 2, columns, shape[1], tiling.blend, before)
+            top, logits, above[left] = _join(logits, 1, rows, shape[0], tiling.blend, above.get(left))
+            yield top, left, logits
+
+
+def _join(
+    logits: Tensor, axis: int, span: Span, size: int, blend: int, shared: Tensor | None
+) -> tuple[int, Tensor, Tensor | None]:
+    """Fade in from the strip ``shared`` with the last tile. Return a start, the finished part, and the next strip."""
+    start, is_last = max(span.place.start - blend, 0), span.place.stop == size
+    stop = size if is_last else span.place.stop - blend
+    finished = logits.narrow(axis, start - span.read.start, stop - start)
+    if shared is not None:
+        ramp = (torch.arange(2 * blend, device=logits.device) + 0.5) / (2 * blend)
+        faded, rest = finished.split([2 * blend, stop - start - 2 * blend], axis)
+        finished = torch.cat([shared.lerp(faded, ramp[:, None] if axis == 1 else ramp), rest], axis)
+    following = None if is_last or not blend else logits.narrow(axis, stop - span.read.start, 2 * blend).clone()
+    return start, finished, following

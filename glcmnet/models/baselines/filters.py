@@ -1,0 +1,46 @@
+"""Smoothed filters at several scales. Missing pixels, and the space around the image, take no part in them."""
+
+import math
+from itertools import product
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from glcmnet.arrays import Array
+
+SIGMAS = (1, 2, 4, 8, 16)
+KINDS = ("brightness", "slope", "curvature_high", "curvature_low")
+
+
+def blur_reach(sigma: float) -> int:
+    return math.ceil(3 * sigma)
+
+
+REACH = blur_reach(max(SIGMAS)) + 1
+
+
+def blur(planes: Array, known: Array, sigma: float) -> Array:
+    """Return Gaussian means of the planes (C, H, W) over the pixels that are ``known`` (H, W)."""
+    stacked = np.concatenate([np.where(known, planes, 0), known[None]], dtype=np.float32)
+    sums = gaussian_filter(stacked, sigma, mode="constant", radius=blur_reach(sigma), axes=(1, 2))
+    means: Array = sums[:-1] / np.maximum(sums[-1], 1e-30)
+    return means
+
+
+def filter_names(channels: int) -> list[str]:
+    bands = [f"c{channel}/" for channel in range(channels)] if channels > 1 else [""]
+    return [f"sigma{sigma}/{band}{kind}" for sigma, kind, band in product(SIGMAS, KINDS, bands)]
+
+
+def filter_responses(picture: Array, known: Array) -> list[Array]:
+    """Return (C, H, W) for each scale and kind: the mean, its gradient's length and its Hessian's eigenvalues."""
+    picture, known, responses = np.pad(picture, [(0, 0), (1, 1), (1, 1)]), np.pad(known, 1), []
+    for sigma in SIGMAS:
+        mean = blur(picture, known, sigma)
+        centre, down, right = mean[:, 1:-1, 1:-1], mean[:, 2:] - mean[:, :-2], mean[:, 1:-1, 2:] - mean[:, 1:-1, :-2]
+        vertical = mean[:, 2:, 1:-1] + mean[:, :-2, 1:-1] - 2 * centre
+        horizontal = mean[:, 1:-1, 2:] + mean[:, 1:-1, :-2] - 2 * centre
+        mixed = (down[..., 2:] - down[..., :-2]) / 4
+        middle, spread = (vertical + horizontal) / 2, np.sqrt(((vertical - horizontal) / 2) ** 2 + mixed**2)
+        responses += [centre, np.sqrt(down[..., 1:-1] ** 2 + right**2) / 2, middle + spread, middle - spread]
+    return responses

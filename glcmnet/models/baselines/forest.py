@@ -1,0 +1,104 @@
+"""A random forest on a bank of texture maps and smoothed filters, for a few painted strokes."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from einops import rearrange
+from torch import Tensor
+
+from glcmnet.layer.module import GLCM
+from glcmnet.models import bank
+from glcmnet.models.baselines import filters
+from glcmnet.models.baselines.fitted import FittedModel, Sample, region_of
+from glcmnet.models.baselines.pixels import draw_pixels
+from glcmnet.models.baselines.trees import Trees
+from glcmnet.models.texture import Front
+
+_LEAST = 1e-6
+"""Added to each probability, so that its logarithm is finite."""
+
+
+class Forest(FittedModel):
+    """Pictures (N, C, H, W) to log-probabilities (N, K, H, W).
+
+    Args:
+        trees: how many are grown.
+        smoothing: the standard deviation, in pixels, of the blur that the trees' votes are given.
+        pixels: about the most labelled pixels that it is fitted on.
+    """
+
+    body: Trees
+
+    def __init__(
+        self, front: Front, num_classes: int, trees: int = 100, smoothing: float = 4, pixels: int = 50_000
+    ) -> None:
+        limits = [("trees", trees, int, 1, 10_000), ("pixels", pixels, int, 100, 10**7)]
+        for name, value, kind, low, high in [*limits, ("smoothing", smoothing, int | float, 0, 64)]:
+            if not isinstance(value, kind) or not low <= value <= high:
+                raise ValueError(f"the forest's {name} must be a number from {low} to {high}, got {value!r}")
+        layers = [layer for layer in front.modules() if isinstance(layer, GLCM)]
+        if any(layer.options.window is None or layer.options.learns for layer in layers):
+            raise ValueError("the forest needs fixed, local maps: drop learn_bins, planes 'learned' and window null")
+        names = filters.filter_names(front.in_channels) + (front.texture.names if front.texture else [])
+        super().__init__(front, Trees(num_classes, len(names)))
+        self.names, self.num_classes = names, num_classes
+        self.trees, self.smoothing, self.pixels = trees, smoothing, pixels
+        self._stride = math.lcm(*(layer.options.stride for layer in layers))
+        self._halo = max(filters.REACH, bank.reach(layers))
+
+    @property
+    def reach(self) -> int:
+        return self._halo + filters.blur_reach(self.smoothing)
+
+    def importances(self) -> dict[str, float]:
+        """Return each feature's share of what the trees' splits gained, largest first."""
+        return dict(sorted(zip(self.names, self.body.importances.tolist(), strict=True), key=lambda pair: -pair[1]))
+
+    def features(self, picture: Tensor) -> Tensor:
+        """Return the features (F, H, W) of one picture (C, H, W), in the order of ``names``."""
+        known = ~picture.isnan().any(0)
+        planes = [
+            torch.from_numpy(part)
+            for part in filters.filter_responses(picture.numpy(force=True), known.numpy(force=True))
+        ]
+        if texture := self.front.texture:
+            planes.append(texture.scramble(texture(picture.where(known, torch.nan)[None]))[0].cpu())
+        return torch.cat(planes)
+
+    def heads(self, images: Tensor, halo: int = 0) -> list[Tensor]:
+        if torch.compiler.is_exporting():
+            raise ValueError("a forest cannot be exported: only networks can")
+        pictures = self.front.checked(images).float()
+        shares = torch.empty(len(pictures), self.num_classes, *pictures.shape[2:])
+        for picture, own in zip(pictures, shares, strict=True):
+            votes = self.body(rearrange(self.features(picture), "f h w -> f (h w)"))
+            votes, known = rearrange(votes, "k (h w) -> k h w", h=picture.shape[1]), ~picture.isnan().any(0)
+            own.copy_(torch.from_numpy(filters.blur(votes.numpy(), known.numpy(force=True), self.smoothing)))
+        inner = slice(halo, -halo or None)
+        return [(shares[..., inner, inner] + _LEAST).log().log_softmax(1).to(images.device)]
+
+    @torch.no_grad()
+    def fit(self, samples: Iterable[Sample], seed: int) -> None:
+        from sklearn.ensemble import RandomForestClassifier
+
+        pairs = [(picture, np.asarray(labels)) for picture, labels in samples]
+        masks, random, table, labels = [mask for _, mask in pairs], np.random.default_rng(seed), [], []
+        for number, rows, columns in draw_pixels(masks, self.num_classes, self.pixels, self._halo, random):
+            picture, mask = pairs[number]
+            down, across = self._around(rows, mask.shape[0]), self._around(columns, mask.shape[1])
+            region = self.front.checked(region_of(picture, down, across)[None].to(self.front.mean.device))[0].float()
+            inside = ..., rows - down.start, columns - across.start
+            known = ~region[inside].isnan().any(0).numpy(force=True)
+            table.append(self.features(region)[inside].T.numpy()[known])
+            labels.append(mask[rows, columns][known])
+        if not labels or len(np.unique(np.concatenate(labels))) < 2:
+            raise ValueError("the training labels show fewer than two classes: label some pixels of another")
+        forest = RandomForestClassifier(self.trees, random_state=seed, n_jobs=torch.get_num_threads())
+        self.body.take(forest.fit(np.concatenate(table), np.concatenate(labels)))
+
+    def _around(self, places: np.ndarray, size: int) -> slice:
+        """Return what must be read for these pixels' features to be those of the whole image."""
+        start = max(int(places.min()) - self._halo, 0) // self._stride * self._stride
+        return slice(start, min(int(places.max()) + 1 + self._halo, size))

@@ -1,0 +1,107 @@
+"""Decision trees as plain tensors: scikit-learn grows them, and a Numba kernel walks them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from glcmnet.arrays import Array
+from glcmnet.kernels.cpu.support import entry_point
+from glcmnet.kernels.cpu.threads import share_out
+
+_FEATURE, _LOW, _HIGH = range(3)
+"""Columns of a node: what it tests, and where values up to its threshold and above it go."""
+_LEAF = -1
+"""As a node's feature. Its other columns then hold its row of ``shares``."""
+_RUN = 256
+"""Pixels that pass through each tree together, so that their features stay in the cache."""
+
+
+class Trees(nn.Module):
+    """Features (F, pixels) to the mean over the trees of their leaves' class shares, (K, pixels)."""
+
+    roots: Tensor
+    nodes: Tensor
+    thresholds: Tensor
+    shares: Tensor
+    importances: Tensor
+
+    def __init__(self, classes: int, features: int) -> None:
+        super().__init__()
+        self.register_buffer("roots", torch.zeros(0, dtype=torch.int32))
+        self.register_buffer("nodes", torch.zeros(0, 3, dtype=torch.int32))
+        self.register_buffer("thresholds", torch.zeros(0))
+        self.register_buffer("shares", torch.zeros(0, classes))
+        self.register_buffer("importances", torch.zeros(features))
+        self.register_load_state_dict_pre_hook(Trees._make_room)
+
+    def take(self, forest: Any) -> None:
+        """Copy the trees of a fitted scikit-learn forest, whose classes are some of ours."""
+        roots, nodes, thresholds, shares = [0], [], [], []
+        for tree in (estimator.tree_ for estimator in forest.estimators_):
+            is_leaf = tree.children_left < 0
+            rows = sum(map(len, shares)) + is_leaf.cumsum() - 1
+            low, high = (np.where(is_leaf, rows, roots[-1] + to) for to in (tree.children_left, tree.children_right))
+            nodes.append(np.stack([np.where(is_leaf, _LEAF, tree.feature), low, high], axis=1))
+            rounded = tree.threshold.astype(np.float32)  # down, so that a float32 value goes the same way as before
+            thresholds.append(np.where(rounded > tree.threshold, np.nextafter(rounded, np.float32(-np.inf)), rounded))
+            shares.append(np.zeros((is_leaf.sum(), self.shares.shape[1]), np.float32))
+            shares[-1][:, forest.classes_] = tree.value[is_leaf, 0]
+            roots.append(roots[-1] + tree.node_count)
+        found = {"nodes": nodes, "thresholds": thresholds, "shares": shares}
+        state = {name: torch.from_numpy(np.concatenate(parts)) for name, parts in found.items()}
+        state |= {"roots": torch.tensor(roots[:-1]), "importances": torch.from_numpy(forest.feature_importances_)}
+        self.load_state_dict(state)
+
+    def _make_room(self, state: Mapping[str, Tensor], prefix: str, *_: object) -> None:
+        """Check saved trees, since the kernel trusts every index, and take on their sizes."""
+        names = "roots", "nodes", "thresholds", "shares"
+        if any(prefix + name not in state for name in names):
+            return  # torch reports what is missing
+        given = {name: state[prefix + name].to(self.get_buffer(name)) for name in names}
+        fit = all(value.ndim and value.shape[1:] == self.get_buffer(name).shape[1:] for name, value in given.items())
+        if not fit or not _sound(**given, features=len(self.importances)):
+            raise RuntimeError("the saved trees are damaged, or were grown for other classes or features")
+        for name, value in given.items():
+            setattr(self, name, torch.empty_like(value, memory_format=torch.contiguous_format))
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not len(self.roots):
+            raise ValueError("the forest has no trees yet: fit it first")
+        if len(features) != len(self.importances):
+            raise ValueError(f"the trees take {len(self.importances)} features, but got {len(features)}")
+        tables = (self.roots, self.nodes, self.thresholds.float(), self.shares.float(), features.float())
+        arrays = [table.contiguous().numpy(force=True) for table in tables]
+        votes = np.zeros((features.shape[1], self.shares.shape[1]), np.float32)
+        share_out(-(-len(votes) // _RUN), lambda begin, end: _vote(*arrays, votes, begin, end))
+        return torch.from_numpy(votes).T / len(self.roots)
+
+
+def _sound(roots: Tensor, nodes: Tensor, thresholds: Tensor, shares: Tensor, features: int) -> bool:
+    """Tell whether every index is in range. Children must come after their parent, so every walk ends."""
+    tested, children = nodes[:, _FEATURE], nodes[:, _LOW:]
+    is_leaf, own = (tested == _LEAF)[:, None], torch.arange(len(nodes), device=nodes.device)[:, None]
+    checks = [
+        (roots >= 0) & (roots < len(nodes)),
+        (tested >= _LEAF) & (tested < features),
+        torch.where(is_leaf, (children >= 0) & (children < len(shares)), (children > own) & (children < len(nodes))),
+        (shares >= 0) & (shares <= 1.001),
+    ]
+    return len(thresholds) == len(nodes) and all(check.all() for check in checks)
+
+
+@entry_point
+def _vote(
+    roots: Array, nodes: Array, thresholds: Array, shares: Array, features: Array, votes: Array, begin: int, end: int
+) -> None:
+    for run in range(begin, end):
+        for root in roots:
+            for pixel in range(run * _RUN, min((run + 1) * _RUN, len(votes))):
+                node = np.uint32(root)
+                while nodes[node, _FEATURE] != _LEAF:
+                    goes_low = features[np.uint32(nodes[node, _FEATURE]), np.uint64(pixel)] <= thresholds[node]
+                    node = np.uint32(nodes[node, _LOW] if goes_low else nodes[node, _HIGH])
+                for label in range(votes.shape[1]):
+                    votes[np.uint64(pixel), label] += shares[np.uint32(nodes[node, _LOW]), label]
