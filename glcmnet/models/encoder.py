@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import timm
 import torch
 from einops import rearrange
 from torch import Tensor, nn
@@ -99,6 +98,8 @@ class Encoder:
 
 
 def _create(name: str, pretrained: bool | str | Path, in_channels: int, stages: int) -> Any:
+    import timm  # it takes seconds, which a run of another architecture need not wait
+
     if not timm.is_model(name):  # also keeps a loaded run from naming a hub repository
         nearest = difflib.get_close_matches(name, timm.list_models(), n=1, cutoff=0)
         raise UserError(f"timm has no encoder {name!r}. Did you mean {nearest[0]!r}?")
@@ -131,6 +132,8 @@ def _create(name: str, pretrained: bool | str | Path, in_channels: int, stages: 
 
 
 def _from_file(name: str, file: Path, options: dict[str, Any]) -> Any:
+    import timm
+
     fix = f"give a file of timm's weights for {name!r}, or start from an earlier run with model.init"
     if not file.is_file():
         raise UserError(f"the weights {file} are not a file: {fix}")

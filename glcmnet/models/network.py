@@ -1,8 +1,9 @@
 """Our network: a timm encoder and a UNet++."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
@@ -84,6 +85,32 @@ class GLCMNet(SegmentationModel):
         super().__init__(front, body, backbone.pyramid.multiple, backbone.pyramid.smallest)
         self._map_readers = {f"body.encoder.{stem}.weight": in_channels for stem in backbone.stems}
         self._map_readers["body.refine.0.weight"] = widths[0] + in_channels
+        self._keywords = {
+            "num_classes": num_classes,
+            "encoder": encoder,
+            "in_channels": in_channels,
+            "precomputed": precomputed,
+            "decoder": decoder,
+            "widths": list(widths),
+            "deep_supervision": deep_supervision,
+            "new_filters": new_filters,
+            "compress_maps": compress_maps,
+            "maps_to_decoder": maps_to_decoder,
+            "stages": sorted(set(stages)),
+            "stage_options": dict(stage_options or {}),
+        }
+
+    def description(self) -> dict[str, Any]:
+        """Return, as plain values, all that ``from_description`` needs to build a model that takes this one's weights."""
+        layers = [layer.options.as_keywords() for layer in self.front.modules() if isinstance(layer, GLCM)]
+        text = json.dumps({**self._keywords, "glcm": layers or None}, default=lambda array: array.tolist())
+        return dict(json.loads(text))
+
+    @classmethod
+    def from_description(cls, description: Mapping[str, Any]) -> Self:
+        """Return a model with random weights. It downloads nothing."""
+        layers = description["glcm"] and [GLCM(**keywords) for keywords in description["glcm"]]
+        return cls(**{**description, "glcm": layers, "pretrained": False})
 
     def map_readers(self) -> dict[str, int]:
         return self._map_readers

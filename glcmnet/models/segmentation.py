@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -23,7 +23,7 @@ class SegmentationModel(nn.Module):
     def padded(self, size: int) -> int:
         """Return the side at which the body sees an image."""
         size = (size + self.multiple - 1) // self.multiple * self.multiple
-        return torch.sym_max(size, self.smallest) if self.smallest > self.multiple else size
+        return cast(int, torch.sym_max(size, self.smallest)) if self.smallest > self.multiple else size
 
     @property
     def reach(self) -> int | None:

@@ -1,6 +1,7 @@
 """Adding input channels to a convolution without changing what it computes."""
 
 import copy
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -17,13 +18,12 @@ def first_convolution(model: nn.Module, kind: type[Convolution] = nn.Conv2d) -> 
 
 def widen_convolution(model: nn.Module, name: str, extra: int, random: bool = False) -> None:
     """Give the named convolution ``extra`` more input channels, keeping its filters as they are."""
-    convolution = model.get_submodule(name)
+    convolution: Any = model.get_submodule(name)
     if isinstance(convolution, _SideBySide):
         convolution = convolution.added
         beside = False
     else:  # grouped filters, and those that timm standardises across channels, cannot simply grow
         beside = convolution.groups != 1 or "Std" in type(convolution).__name__
-    assert isinstance(convolution, Convolution)
     weight = convolution.weight
     filters = weight.new_zeros(weight.shape[0], extra, *weight.shape[2:])
     if random or beside:

@@ -1,6 +1,9 @@
+import inspect
+
 import pytest
 import timm
 import torch
+import yaml
 
 from glcmnet import GLCM, GLCMNet
 from glcmnet.console import UserError
@@ -99,3 +102,15 @@ def test_pretrained_rgb_filters_are_kept(tmp_path, channels):
 def test_encoders_that_cannot_be_had(options, message):
     with pytest.raises(UserError, match=message):
         net(None, **options)
+
+
+@pytest.mark.parametrize("glcm", [None, [GLCM(learn_bins=True), GLCM(window=3, offsets=[(1, -1)], mode="hard")]])
+def test_a_description_is_plain_and_rebuilds_the_model(glcm):
+    options = {"decoder": "unet", "new_filters": "random", "stages": (1,), "stage_options": {"window": 3}}
+    model, image = net(glcm, encoder="test_resnet", compress_maps=False, **options), torch.rand(1, 3, 16, 16)
+    model.body.stages["1"].fuse.weight.data.normal_()
+    description = yaml.safe_load(yaml.safe_dump(model.description()))
+    assert description.keys() == inspect.signature(GLCMNet).parameters.keys() - {"pretrained"}
+    rebuilt = GLCMNet.from_description(description).eval()
+    rebuilt.load_state_dict(model.state_dict())
+    assert torch.equal(rebuilt(image), model(image))

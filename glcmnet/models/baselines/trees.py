@@ -39,15 +39,15 @@ class Trees(nn.Module):
 
     def take(self, forest: Any) -> None:
         """Copy the trees of a fitted scikit-learn forest, whose classes are some of ours."""
-        roots, nodes, thresholds, shares = [0], [], [], []
+        roots, leaves, nodes, thresholds, shares = [0], 0, [], [], []
         for tree in (estimator.tree_ for estimator in forest.estimators_):
             is_leaf = tree.children_left < 0
-            rows = sum(map(len, shares)) + is_leaf.cumsum() - 1
+            rows, leaves = leaves + is_leaf.cumsum() - 1, leaves + tree.n_leaves
             low, high = (np.where(is_leaf, rows, roots[-1] + to) for to in (tree.children_left, tree.children_right))
             nodes.append(np.stack([np.where(is_leaf, _LEAF, tree.feature), low, high], axis=1))
             rounded = tree.threshold.astype(np.float32)  # down, so that a float32 value goes the same way as before
             thresholds.append(np.where(rounded > tree.threshold, np.nextafter(rounded, np.float32(-np.inf)), rounded))
-            shares.append(np.zeros((is_leaf.sum(), self.shares.shape[1]), np.float32))
+            shares.append(np.zeros((tree.n_leaves, self.shares.shape[1]), np.float32))
             shares[-1][:, forest.classes_] = tree.value[is_leaf, 0]
             roots.append(roots[-1] + tree.node_count)
         found = {"nodes": nodes, "thresholds": thresholds, "shares": shares}
@@ -73,7 +73,7 @@ class Trees(nn.Module):
         if len(features) != len(self.importances):
             raise ValueError(f"the trees take {len(self.importances)} features, but got {len(features)}")
         tables = (self.roots, self.nodes, self.thresholds.float(), self.shares.float(), features.float())
-        arrays = [table.contiguous().numpy(force=True) for table in tables]
+        arrays: Any = [table.contiguous().numpy(force=True) for table in tables]
         votes = np.zeros((features.shape[1], self.shares.shape[1]), np.float32)
         share_out(-(-len(votes) // _RUN), lambda begin, end: _vote(*arrays, votes, begin, end))
         return torch.from_numpy(votes).T / len(self.roots)
