@@ -4,11 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from glcmnet.kernels.statistics import Histogram, Mean, Moment
     from glcmnet.layer.features import FEATURES
     from glcmnet.layer.functional import glcm_features, glcm_matrix, quantize
     from glcmnet.layer.loss import GLCMLoss
-    from glcmnet.layer.module import GLCM
+    from glcmnet.layer.module import GLCM, GLCM3d
     from glcmnet.layer.options import polar_offsets
+    from glcmnet.layer.user_features import register_feature
     from glcmnet.models.attach import add_glcm
     from glcmnet.models.block import TextureBlock
     from glcmnet.models.network import GLCMNet
@@ -18,8 +20,12 @@ __version__ = "0.1.0"
 __all__ = [
     "FEATURES",
     "GLCM",
+    "GLCM3d",
     "GLCMLoss",
     "GLCMNet",
+    "Histogram",
+    "Mean",
+    "Moment",
     "TextureBlock",
     "add_glcm",
     "glcm_features",
@@ -27,14 +33,19 @@ __all__ = [
     "load_run",
     "polar_offsets",
     "quantize",
+    "register_feature",
 ]
 
 # Names load on first use, so the layer does not pay for timm, nor `glcmnet --help` for torch.
 _HOMES = {
     "FEATURES": "layer.features",
     "GLCM": "layer.module",
+    "GLCM3d": "layer.module",
     "GLCMLoss": "layer.loss",
     "GLCMNet": "models.network",
+    "Histogram": "kernels.statistics",
+    "Mean": "kernels.statistics",
+    "Moment": "kernels.statistics",
     "TextureBlock": "models.block",
     "add_glcm": "models.attach",
     "glcm_features": "layer.functional",
@@ -42,6 +53,7 @@ _HOMES = {
     "load_run": "runs.segmenter",
     "polar_offsets": "layer.options",
     "quantize": "layer.functional",
+    "register_feature": "layer.user_features",
 }
 
 

@@ -11,8 +11,21 @@ SKIMAGE_NAMES = {
 }
 
 
+def pair_counts(levels, count, offset, symmetric):
+    """The counts of a picture or a volume, from the coordinates of every pixel and its partner."""
+    own = np.argwhere(levels >= 0)
+    own = own[((own + offset >= 0) & (own + offset < levels.shape)).all(1)]
+    i, j = levels[tuple(own.T)].astype(int), levels[tuple((own + offset).T)].astype(int)
+    counts = np.zeros((count, count))
+    np.add.at(counts, (i[j >= 0], j[j >= 0]), 1)
+    return counts + counts.T if symmetric else counts
+
+
 def hard_matrix(levels, count, offset, symmetric):
-    """scikit-image's normalised matrix of a patch. Negative levels are invalid."""
+    """scikit-image's normalised matrix of a patch, or a volume's by its definition. Negative levels are invalid."""
+    if levels.ndim == 3:
+        matrix = pair_counts(levels, count, offset, symmetric)
+        return matrix / max(matrix.sum(), 1)
     patch = np.where(levels < 0, count, levels).astype(np.uint16)
     matrix = graycomatrix(patch, [math.hypot(*offset)], [math.atan2(*offset)], count + 1, symmetric=symmetric)
     matrix = matrix[:count, :count, 0, 0].astype(float)
@@ -35,10 +48,21 @@ def entropy(p):
     return -(p * np.log(p)).sum()
 
 
+def maximal_correlation(p):
+    """Haralick's: the root of the second largest eigenvalue of Q. 1 where a marginal is flat."""
+    p = p[p.any(1)][:, p.any(0)]
+    if 1 in p.shape:
+        return 1.0
+    q = np.einsum("ik,jk->ij", p / p.sum(1)[:, None], p / p.sum(0))
+    return math.sqrt(max(np.sort(np.linalg.eigvals(q).real)[-2], 0))
+
+
 def feature(p, name, softness=0.0):
     """One feature of a normalised matrix."""
     if not p.any():
         return 0.0
+    if name == "maximal_correlation":
+        return maximal_correlation(p)
     if name in SKIMAGE_NAMES and not (name == "correlation" and softness):
         if name == "correlation" and 1 in (p.any(0).sum(), p.any(1).sum()):
             return 1.0  # scikit-image's rule, which its own rounding misses on some bright flat marginals
@@ -74,11 +98,11 @@ def feature(p, name, softness=0.0):
 
 
 def feature_maps(levels, count, window, offset, names, symmetric=True, softness=0.0, pixels=None):
-    """Maps (F, H, W) of one plane, from the clipped window around each pixel; NaN where not asked for."""
-    radius = window // 2
+    """Maps (F, …) of one plane, from the clipped window around each pixel; NaN where not asked for."""
+    radii = np.broadcast_to(window, levels.ndim) // 2
     out = np.full((len(names), *levels.shape), np.nan)
-    for y, x in pixels or np.ndindex(levels.shape):
-        patch = levels[max(y - radius, 0) : y + radius + 1, max(x - radius, 0) : x + radius + 1]
+    for at in pixels or np.ndindex(levels.shape):
+        patch = levels[tuple(slice(max(x - r, 0), x + r + 1) for x, r in zip(at, radii, strict=True))]
         matrix = (soft_matrix if softness else hard_matrix)(patch, count, offset, symmetric)
-        out[:, y, x] = [feature(matrix, name, softness) for name in names]
+        out[:, *at] = [feature(matrix, name, softness) for name in names]
     return out

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from glcmnet.console import UserError
-from glcmnet.layer.options import Backend, Keywords, Mode, Options, Planes, check_choice, parse_options, parse_range
+from glcmnet.layer.options import Backend, Keywords, Mode, Options, PlaneChoice, check_choice, parse_options, parse_range
 
 FORMAT_VERSION = 1
 """Of configs, run folders and checkpoints."""
@@ -169,7 +169,7 @@ class Layer(Section):
     )
     features: Annotated[list[str], BeforeValidator(_listed)] = key(list(Options.features), "feature names, in order")
     value_range: Range | None = key(None, "[low, high] of the values that the levels span")
-    planes: Planes | None = key(None, "`luma` for grey and RGB images, and `each` for others, if unset")
+    planes: PlaneChoice | None = key(None, "`luma` for grey and RGB images, and `each` for others, if unset")
     symmetric: bool = key(True, "count each pair both ways")
     average_offsets: bool = key(False, "average each feature over the offsets")
     stride: int = key(1, "compute maps at every n-th pixel only")

@@ -3,14 +3,18 @@
 It turns pairs into entries (i, j, weight) and groups them, by window or by whole plane.
 """
 
+import dataclasses
+import math
+from collections.abc import Sequence
 from functools import partial
 
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from glcmnet.kernels.reductions import reduce_entries
-from glcmnet.kernels.statistics import Geometry, Request, index_of
+from glcmnet.kernels.reductions import reduce_entries, second_singular_value
+from glcmnet.kernels.statistics import Geometry, Request, SecondSingularValue, index_of
+from glcmnet.kernels.transforms import under_transform
 
 _CHUNK = 1 << 20
 """Entries handled at once, which bounds memory."""
@@ -19,46 +23,45 @@ _BAND = 1 << 17
 
 
 def window_statistics(first: Tensor, second: Tensor, request: Request, geometry: Geometry) -> Tensor:
-    """Return statistics (planes, offsets, statistics, rows, columns) of padded planes of levels."""
+    """Return statistics (planes, offsets, statistics, [slices,] rows, columns) of padded planes of levels."""
     compute = partial(_all_offsets, request=request, geometry=geometry)
     if torch.compiler.is_compiling():  # a loop over chunks would fix the image size in the graph
         return compute(first, second)
-    if first.requires_grad:
+    if first.requires_grad and not under_transform():
         compute = partial(checkpoint, compute, use_reentrant=False, preserve_rng_state=False)
 
-    height, width = first.shape[1:]
-    window, stride = geometry.window, geometry.stride
-    budget = max(1, _CHUNK * (1 if first.is_cpu else 16) // (window**2 * (3 if request.soft else 1)))
-    across = min(budget, geometry.windows(width))
-    down = min(budget // across, geometry.windows(height))
-    deep = budget // (across * down)
+    sides, stride = geometry.sides, geometry.stride
+    budget = max(1, _CHUNK * (1 if first.is_cpu else 16) // (math.prod(sides) * (3 if request.soft else 1)))
+    windows = {}  # in a chunk, by axis from the last
+    for axis in range(-1, -len(sides) - 1, -1):
+        windows[axis] = min(budget, geometry.windows(first.shape[axis], axis))
+        budget //= windows[axis]
 
-    def pieces(levels: Tensor, axis: int, windows: int) -> list[Tensor]:
-        size, reach = levels.shape[axis], (windows - 1) * stride + window
-        starts = range(0, size - window + 1, windows * stride)
-        return [levels.narrow(axis, start, min(reach, size - start)) for start in starts]
+    def in_chunks(both: Tensor, axis: int) -> Tensor:
+        if axis == 0:
+            return compute(*both)
+        size, reach = both.shape[axis], (windows[axis] - 1) * stride + sides[axis]
+        starts = range(0, size - sides[axis] + 1, windows[axis] * stride)
+        pieces = (both.narrow(axis, start, min(reach, size - start)) for start in starts)
+        return torch.cat([in_chunks(piece, axis + 1) for piece in pieces], dim=axis)
 
-    def band(both: Tensor) -> Tensor:
-        return torch.cat([compute(*block) for block in pieces(both, -1, across)], dim=-1)
-
-    groups = torch.stack([first, second]).split(deep, dim=1)
-    return torch.cat([torch.cat([band(rows) for rows in pieces(group, -2, down)], dim=-2) for group in groups])
+    return torch.cat([in_chunks(group, -len(sides)) for group in torch.stack([first, second]).split(budget, dim=1)])
 
 
-def count_pairs(first: Tensor, second: Tensor, offset: tuple[int, int], request: Request) -> Tensor:
-    """Return the normalised matrix (planes, L, L) of whole planes; all 0 without a pair."""
+def count_pairs(first: Tensor, second: Tensor, offset: Sequence[int], request: Request) -> Tensor:
+    """Return the counts (planes, L, L) of whole planes, one way round."""
     levels = request.levels
-    first, second = _align(first, second, offset)
+    first, second = align(first, second, offset)
     bands = [(first, second)]
     if first.is_cpu and not torch.compiler.is_compiling():
-        rows = max(1, _BAND // max(1, len(first) * first.shape[2]))
+        rows = max(1, _BAND // max(1, len(first) * math.prod(first.shape[2:])))
         bands = list(zip(first.split(rows, 1), second.split(rows, 1), strict=True))
     # Float32 counts stall at 2²⁴ and round long before, so count in fixed point.
     unit = 2**24 if request.soft else 1
     rough = first.new_zeros(first.shape[0], levels**2)
     fixed = torch.zeros_like(rough, dtype=torch.long)
     for band in bands:
-        for i, j, weights in _parts(*band, request):
+        for i, j, weights in entries_of(*band, request):
             cells, weights = index_of("joint", i, j, levels).flatten(1).long(), weights.flatten(1)
             if request.soft:
                 rough.scatter_add_(1, cells, weights)
@@ -67,10 +70,14 @@ def count_pairs(first: Tensor, second: Tensor, offset: tuple[int, int], request:
     counts = fixed.to(first.dtype) / unit
     if request.soft:
         counts = rough if first.dtype == torch.float64 else counts + (rough - rough.detach())
-    counts = counts.unflatten(1, (levels, levels))
-    if request.symmetric:
-        counts = counts + counts.transpose(1, 2)
-    return counts / counts.detach().sum((1, 2), keepdim=True).clamp_min(1)
+    return counts.unflatten(1, (levels, levels))
+
+
+def normalise(counts: Tensor, symmetric: bool) -> Tensor:
+    """Return matrices (…, L, L) that sum to 1, or to 0 without a pair."""
+    if symmetric:
+        counts = counts + counts.mT
+    return counts / counts.detach().sum((-2, -1), keepdim=True).clamp_min(1)
 
 
 def matrix_statistics(matrices: Tensor, request: Request) -> Tensor:
@@ -80,30 +87,33 @@ def matrix_statistics(matrices: Tensor, request: Request) -> Tensor:
     i, j = steps[:, None].expand(levels, levels).flatten(), steps.repeat(levels)
     shares = matrices.flatten(1)
     entries = i.expand_as(shares), j.expand_as(shares), shares
-    return reduce_entries(entries, request, False, lambda part: part, lambda part: part.sum(-1, keepdim=True))
+    spectral = isinstance(request.statistics[-1], SecondSingularValue)
+    summed = dataclasses.replace(request, statistics=request.statistics[:-1]) if spectral else request
+    found = reduce_entries(entries, summed, False, lambda part: part, lambda part: part.sum(-1, keepdim=True))
+    return torch.cat([found, second_singular_value(matrices, request.symmetric)[:, None]], dim=1) if spectral else found
 
 
 def _all_offsets(first: Tensor, second: Tensor, request: Request, geometry: Geometry) -> Tensor:
     results = []
-    for down, right in geometry.offsets:
-        parts = _parts(*_align(first, second, (down, right)), request)
+    for offset in geometry.offsets:
+        parts = entries_of(*align(first, second, offset), request)
         i, j, weights = (torch.stack(column, dim=-1) for column in zip(*parts, strict=True))
-        box = geometry.window - abs(down), geometry.window - abs(right)
+        box = [side - abs(step) for side, step in zip(geometry.sides, offset, strict=True)]
         listed, summed = (partial(group, box=box, stride=geometry.stride) for group in (_list_windows, _sum_windows))
         results.append(reduce_entries((i, j, weights), request, request.symmetric, listed, summed))
     return torch.stack(results, dim=1).movedim(-1, 2)
 
 
-def _align(first: Tensor, second: Tensor, offset: tuple[int, int]) -> tuple[Tensor, Tensor]:
-    """Crop the planes so that equal positions hold a pixel and its partner."""
+def align(first: Tensor, second: Tensor, offset: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """Crop the last axes so that equal positions hold a pixel and its partner."""
 
-    def trim(levels: Tensor, down: int, right: int) -> Tensor:
-        return levels[:, max(-down, 0) : -down if down > 0 else None, max(-right, 0) : -right if right > 0 else None]
+    def trim(levels: Tensor, steps: Sequence[int]) -> Tensor:
+        return levels[..., *[slice(max(-step, 0), -step if step > 0 else None) for step in steps]]
 
-    return trim(first, *offset), trim(second, -offset[0], -offset[1])
+    return trim(first, offset), trim(second, [-step for step in offset])
 
 
-def _parts(first: Tensor, second: Tensor, request: Request) -> list[tuple[Tensor, Tensor, Tensor]]:
+def entries_of(first: Tensor, second: Tensor, request: Request) -> list[tuple[Tensor, Tensor, Tensor]]:
     """Return i, j and weight for a hard pair's one entry, or for each of a soft pair's three."""
     valid = (first.detach().minimum(second.detach()) + 1).clamp_max(1)  # invalid levels are −1, others at least 0
     if not request.soft:
@@ -117,20 +127,24 @@ def _parts(first: Tensor, second: Tensor, request: Request) -> list[tuple[Tensor
     ]
 
 
-def _list_windows(part: Tensor, box: tuple[int, int], stride: int) -> Tensor:
+def _list_windows(part: Tensor, box: Sequence[int], stride: int) -> Tensor:
     """List each window's entries along the last axis."""
-    return _slide(_slide(part, -3, box[0], stride), -2, box[1], stride)
+    for axis in range(-len(box), 0):
+        part = _slide(part, axis - 1, box[axis], stride)
+    return part
 
 
-def _sum_windows(part: Tensor, box: tuple[int, int], stride: int) -> Tensor:
-    rows = _slide(part.sum(-1, keepdim=True), -3, box[0], stride).sum(-1, keepdim=True)
-    return _slide(rows, -2, box[1], stride).sum(-1, keepdim=True)
+def _sum_windows(part: Tensor, box: Sequence[int], stride: int) -> Tensor:
+    part = part.sum(-1, keepdim=True)
+    for axis in range(-len(box), 0):
+        part = _slide(part, axis - 1, box[axis], stride).sum(-1, keepdim=True)
+    return part
 
 
 def _slide(part: Tensor, axis: int, size: int, stride: int) -> Tensor:
-    """Move each run of ``size`` along the rows (axis −3) or columns (−2) to the last axis."""
-    if not torch.compiler.is_exporting():
+    """Move each run of ``size`` along an axis, counted from the end, to the last axis."""
+    if not torch.compiler.is_exporting() and not under_transform():
         return part.unfold(axis, size, stride).flatten(-2)
-    # Slices export at any size; unfold does not.
-    runs = [slice(k, k + 1 - size or None, stride) for k in range(size)]
-    return torch.cat([part[..., run, :] if axis == -2 else part[..., run, :, :] for run in runs], dim=-1)
+    # Slices export at any size, and vmap has a rule for their gradient. Neither holds for unfold.
+    later = [slice(None)] * (-axis - 1)
+    return torch.cat([part[..., slice(k, k + 1 - size or None, stride), *later] for k in range(size)], dim=-1)

@@ -58,7 +58,9 @@ def reduce_entries(
                     deviations[index] = deviations["i"][::-1] if mirrored else centred(index)
             products = deviations[statistic.factors[0]]
             for index in statistic.factors[1:]:
-                products = [left * right for left, right in zip(products, deviations[index], strict=True)]
+                factors = deviations[index]  # a sum or a difference has one view, which serves both of i or j
+                both = range(max(len(products), len(factors)))
+                products = [products[view % len(products)] * factors[view % len(factors)] for view in both]
             results.append(mean(products))
         elif isinstance(statistic, Histogram):
             if statistic.index not in histograms:
@@ -67,6 +69,16 @@ def reduce_entries(
         else:
             results.append(next(later_sums) / total)
     return torch.cat(results, dim=-1)
+
+
+def second_singular_value(matrices: Tensor, symmetric: bool) -> Tensor:
+    """Return the ``SecondSingularValue`` of each matrix (…, L, L) that sums to 1, or 0 where it has none."""
+    rows, columns = matrices.sum(-1, keepdim=True), matrices.sum(-2, keepdim=True)
+    row_scale, column_scale = (shares.clamp_min(1e-12).rsqrt() * (shares > 1e-12) for shares in (rows, columns))
+    # Taking off the product of the marginals removes the first singular value, and leaves the second as the largest.
+    rest = (matrices - rows * columns) * row_scale * column_scale
+    values = torch.linalg.eigvalsh(rest).abs() if symmetric else torch.linalg.svdvals(rest)
+    return values.amax(-1).clamp_max(1)
 
 
 def _average(views: list[Tensor]) -> Tensor:

@@ -38,14 +38,19 @@ class Histogram:
     summary: Literal["squares", "entropy", "maximum"]
 
 
-Statistic = Mean | Moment | Histogram
+@dataclass(frozen=True)
+class SecondSingularValue:
+    """That of p(i, j) / √(p(i) p(j)), whose first is 1. It needs the whole matrix, so windows do not have it."""
+
+
+PairStatistic = Mean | Moment | Histogram | SecondSingularValue
 
 
 @dataclass(frozen=True)
 class Request:
     """The statistics to compute, in output order, and how pairs are counted."""
 
-    statistics: tuple[Statistic, ...]
+    statistics: tuple[PairStatistic, ...]
     levels: int
     symmetric: bool
     soft: bool
@@ -56,16 +61,23 @@ class Geometry:
     """Where pairs lie. Back ends get padded planes and compute only windows that fit whole."""
 
     window: int
-    offsets: tuple[tuple[int, int], ...]
+    offsets: tuple[tuple[int, ...], ...]
     stride: int
+    volume_window: tuple[int, ...] | None = None
+    """In a volume, the window's slices, rows and columns. ``window`` is then the last of them."""
 
-    def windows(self, size: int) -> int:
+    @property
+    def sides(self) -> tuple[int, ...]:
+        return self.volume_window or (self.window, self.window)
+
+    def windows(self, size: int, axis: int = -1) -> int:
         """Return the number of windows along an axis of ``size`` padded pixels."""
-        return (size - self.window) // self.stride + 1
+        return (size - self.sides[axis]) // self.stride + 1
 
     def result_shape(self, shape: Sequence[int], request: Request) -> tuple[int, ...]:
-        """Return the shape of the statistics of padded planes (planes, height, width)."""
-        return shape[0], len(self.offsets), len(request.statistics), self.windows(shape[1]), self.windows(shape[2])
+        """Return the shape of the statistics of padded planes (planes, [depth,] height, width)."""
+        windows = (self.windows(size, axis) for axis, size in enumerate(shape[1:]))
+        return shape[0], len(self.offsets), len(request.statistics), *windows
 
 
 def index_of(index: Index, i: Any, j: Any, levels: int) -> Any:

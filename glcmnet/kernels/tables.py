@@ -13,23 +13,49 @@ from glcmnet.arrays import Array
 from glcmnet.kernels.statistics import Histogram, Index, Mean, Moment, Request, index_of
 
 GROUP = 8
+"""Summands that lie side by side, so that one vector load fetches them for a cell."""
 SUMMARIES = ("squares", "entropy", "maximum")
+
+
+class MomentRecipe(NamedTuple):
+    """A row of ``Tables.moments``: how to make a mean or a moment from the window sums of summands."""
+
+    output: int
+    order: int
+    """1 for a mean, otherwise the number of factors."""
+    first: int
+    """The summands' numbers. They are x for a mean; x, y, xy for order 2; and x, x², x³, x⁴ above that."""
+    second: int = 0
+    third: int = 0
+    fourth: int = 0
+    is_variance: int = 0
+
+
+class HistogramRecipe(NamedTuple):
+    """A row of ``Tables.histograms``."""
+
+    bin_count: int
+    views: int
+    """2 where a pair and its mirror image fall in different bins and both count, otherwise 1."""
+    squares: int
+    """The output of each summary, or −1 if it is not wanted."""
+    entropy: int
+    maximum: int
+    period: int
+    """Where each cell is a bin, every period-th cell has share 1. Elsewhere the period is 0."""
 
 
 class Tables(NamedTuple):
     summands: NDArray[np.float64]
-    """(groups, cells, 8): values to sum over windows. Summand 0 is 1, so its sum counts pairs."""
+    """(groups, cells, GROUP): values to sum over windows. Summand 0 is 1, so its sum counts pairs."""
     moments: NDArray[np.int64]
-    """Rows of (output, order, four summands, is a variance). Summands: x; x, y, xy; or x, x², x³, x⁴."""
+    """A ``MomentRecipe`` in each row."""
     bins: NDArray[np.int32]
     """(histograms, 2, cells): the bin of a cell, and of its mirror image."""
     shares: NDArray[np.float32]
     """(histograms, cells): ½ for a bin that stands for two mirrored cells, otherwise 1."""
     histograms: NDArray[np.int64]
-    """Rows of (bin count, views of ``bins`` to count, output or −1 for each summary, period).
-
-    Where each cell is a bin, every period-th cell has share 1. Elsewhere the period is 0.
-    """
+    """A ``HistogramRecipe`` in each row."""
 
 
 @lru_cache(maxsize=32)
@@ -39,14 +65,16 @@ def tabulate(request: Request) -> Tables:
 
 
 @lru_cache(maxsize=32)
-def summands_in_units(request: Request, window: int | None) -> tuple[Array, NDArray[np.float64]]:
-    """Return the summands and the unit of each: as int32 where the hard sums of this window fit, which is faster."""
+def summands_in_units(request: Request, pixels: int | None) -> tuple[Array, NDArray[np.float64]]:
+    """Return the summands and the unit of each: as int32, which is faster, where hard sums over ``pixels`` fit."""
     summands = tabulate(request).summands
-    largest = np.abs(summands).max(1).clip(min=1)
-    if window is not None:
-        units = 2 ** np.ceil(np.log2(largest * window**2 / 2**31))
+    largest = np.abs(summands).max(1)
+    largest[largest == 0] = 1
+    if pixels is not None:
+        units = 2 ** np.ceil(np.log2(largest * pixels / (2**31 - pixels)))
         scaled = summands / units[:, None]
-        if ((units <= 2**-22) | (scaled == np.rint(scaled)).all(1)).all():  # as fine as float32, or exact
+        as_fine_as_float32 = units <= 2**-22 * largest.clip(max=1)
+        if (as_fine_as_float32 | (scaled == np.rint(scaled)).all(1)).all():
             return _on_cache_line(np.rint(scaled).astype(np.int32)), units.ravel()
     return summands, np.ones(largest.size)
 
@@ -60,7 +88,8 @@ def _tabulate_moments(request: Request) -> tuple[NDArray[np.float64], NDArray[np
         if request.symmetric:
             table = (table + table.T) / 2
         # On this grid the running sums of hard pairs are exact, so a tile equals the whole image.
-        table = np.round(table * 2.0**40) / 2.0**40
+        grid = 2.0 ** (np.floor(np.log2(min(np.abs(table).max() or 1, 1))) - 40)
+        table = np.round(table / grid) * grid
         for known, other in enumerate(summands):
             if np.array_equal(table, other):
                 return known
@@ -70,26 +99,26 @@ def _tabulate_moments(request: Request) -> tuple[NDArray[np.float64], NDArray[np
     rows = []
     for output, statistic in enumerate(request.statistics):
         if isinstance(statistic, Mean):
-            rows.append([output, 1, summand(statistic.table(i, j, levels)), 0, 0, 0, 0])
+            rows.append(MomentRecipe(output, 1, summand(statistic.table(i, j, levels))))
         elif isinstance(statistic, Moment):
             x, y = (index_of(index, i, j, levels) for index in statistic.factors[:2])
             order = len(statistic.factors)
             needed = [x, y, x * y] if order == 2 else [x**power for power in range(1, order + 1)]
             is_variance = statistic.factors == statistic.factors[:1] * 2
-            rows.append([output, order, *map(summand, needed), *[0] * (4 - len(needed)), is_variance])
+            rows.append(MomentRecipe(output, order, *map(summand, needed))._replace(is_variance=is_variance))
 
     grouped = np.zeros((-(-len(summands) // GROUP), levels**2 + 1, GROUP))
     for number, table in enumerate(summands):
         grouped[number // GROUP, :-1, number % GROUP] = table.ravel()
-    return _on_cache_line(grouped), np.array(rows, np.int64).reshape(-1, 7)
+    return _on_cache_line(grouped), np.array(rows, np.int64).reshape(-1, len(MomentRecipe._fields))
 
 
 def _tabulate_histograms(request: Request) -> tuple[NDArray[np.int32], NDArray[np.float32], NDArray[np.int64]]:
     levels = request.levels
-    outputs: dict[Index, list[int]] = {}
+    outputs: dict[Index, dict[str, int]] = {}
     for output, statistic in enumerate(request.statistics):
         if isinstance(statistic, Histogram):
-            outputs.setdefault(statistic.index, [-1] * 3)[SUMMARIES.index(statistic.summary)] = output
+            outputs.setdefault(statistic.index, dict.fromkeys(SUMMARIES, -1))[statistic.summary] = output
 
     i, j = np.indices((levels, levels)).reshape(2, -1)
     bins = np.zeros((len(outputs), 2, levels**2 + 1), np.int32)
@@ -103,8 +132,8 @@ def _tabulate_histograms(request: Request) -> tuple[NDArray[np.int32], NDArray[n
         bins[number, :, :-1] = views
         both_ways = request.symmetric and not np.array_equal(*views)
         period = (levels * request.symmetric + 1) * (index == "joint")
-        rows.append([views.max() + 1, 1 + both_ways, *slots, period])
-    return bins, shares, np.array(rows, np.int64).reshape(-1, 6)
+        rows.append(HistogramRecipe(bin_count=views.max() + 1, views=1 + both_ways, period=period, **slots))
+    return bins, shares, np.array(rows, np.int64).reshape(-1, len(HistogramRecipe._fields))
 
 
 def _on_cache_line(array: Array) -> Array:

@@ -5,7 +5,8 @@ import warnings
 import torch
 from torch import Tensor
 
-from glcmnet.layer.options import Options, check_channels
+from glcmnet.kernels.transforms import under_transform
+from glcmnet.layer.options import Options, check_channels, shape_name
 from glcmnet.layer.quantizer import WHITE
 
 
@@ -27,13 +28,18 @@ class RangeCheck:
             if self.accelerator_calls.bit_count() != 1 or (images.is_cuda and torch.cuda.is_current_stream_capturing()):
                 return
         images = images.detach()
-        low, high = float(images.amin()), float(images.amax())
+        low, high = _extremes(images)
         if not -0.5 <= low <= high <= 1.5:  # perhaps only because of NaN or masked pixels
             counted = images.where(~images.isnan() if mask is None else ~images.isnan() & mask, 0)
-            low, high = float(counted.amin()), float(counted.amax())
+            low, high = _extremes(counted)
         if not -0.5 <= low <= high <= 1.5:
             self.accelerator_calls = 0
             raise ValueError(self.message.format(low=low, high=high))
+
+
+def _extremes(images: Tensor) -> tuple[float, float]:
+    images = torch.func.debug_unwrap(images)  # under vmap, the whole batch: only that can be read
+    return float(images.amin()), float(images.amax())
 
 
 class InputCheck:
@@ -46,14 +52,22 @@ class InputCheck:
         )
 
     def __call__(self, images: Tensor, mask: Tensor | None, options: Options) -> None:
-        if not isinstance(images, Tensor) or images.ndim != 4 or 0 in images.shape[1:]:
-            got = f"shape {tuple(images.shape)}" if isinstance(images, Tensor) else type(images).__name__
+        if not isinstance(images, Tensor):
             raise ValueError(
-                f"images must be a tensor (N, C, H, W), got {got}; for one grey image use image[None, None]"
+                f"images must be a tensor {shape_name(options)}, got {type(images).__name__}; "
+                "glcm_features takes NumPy arrays"
             )
+        if images.ndim != options.dimensions + 2 or 0 in images.shape[1:]:
+            other = {4: "GLCM takes pictures", 5: "GLCM3d takes volumes"}.get(images.ndim)
+            hint = other if other and 0 not in images.shape[1:] else "for one grey image use image[None, None]"
+            raise ValueError(f"images must be a tensor {shape_name(options)}, got shape {tuple(images.shape)}; {hint}")
+        if images.is_complex():
+            raise ValueError("complex values have no order: pass images.abs(), or their real part")
         if not torch.compiler.is_compiling():
             check_channels(options, images.shape[1], f"shape {tuple(images.shape)}")
         wanted = images.shape[0], 1, *images.shape[2:]
+        if mask is not None and not isinstance(mask, Tensor):
+            raise ValueError(f"the mask of a tensor must be a boolean tensor too, got {type(mask).__name__}")
         if mask is not None and (mask.dtype != torch.bool or mask.shape != wanted):
             raise ValueError(f"mask must be boolean with shape {wanted}, got {mask.dtype} {tuple(mask.shape)}")
         if options.value_range is not None:
@@ -62,7 +76,11 @@ class InputCheck:
             self.range_check(images, mask)
         elif images.dtype not in WHITE:
             raise ValueError(f"{images.dtype} has no standard range: set value_range=(low, high), ends included")
-        if options.mode != "hard" and options.levels == 256 and not torch.compiler.is_compiling():
+        if (
+            options.mode != "hard"
+            and options.levels == 256
+            and not (torch.compiler.is_compiling() or under_transform())
+        ):
             _warn_if_between_ramps(images, options)
 
 

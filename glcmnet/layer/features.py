@@ -1,4 +1,4 @@
-"""The 26 features, each one formula over window statistics.
+"""The features, each one formula over statistics of pixel pairs.
 
 To add a feature, add an entry to ``DEFINITIONS``: every mode and back end then has it.
 Formulas use tensor methods only, so reading the names does not import torch.
@@ -6,12 +6,14 @@ Formulas use tensor methods only, so reading the names does not import torch.
 
 from __future__ import annotations
 
+import difflib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from glcmnet.kernels.statistics import Histogram, Mean, Moment, Statistic
+from glcmnet.kernels.statistics import Histogram, Mean, Moment, PairStatistic, SecondSingularValue
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -26,7 +28,7 @@ class Feature:
     texture, by which ``GLCMLoss`` divides. ``delicate`` asks for float64 where a back end has it.
     """
 
-    needs: tuple[Statistic, ...]
+    needs: tuple[PairStatistic, ...]
     formula: Callable[..., Tensor] | None = None
     scale: Callable[[int], float] = lambda levels: 1.0
     delicate: bool = False
@@ -58,6 +60,10 @@ def information_correlation_2(joint: Tensor, h_i: Tensor, h_j: Tensor, _: float)
     return root(-(-2 * mutual_information(joint, h_i, h_j)).expm1())
 
 
+def maximal_correlation(second: Tensor, var_i: Tensor, var_j: Tensor, any_pair: Tensor, _: float) -> Tensor:
+    return second.where(var_i.minimum(var_j) > 1e-12, any_pair)  # 1 when flat, as the correlation is
+
+
 def power(exponent: int) -> Callable[[int], float]:
     """Return the scale of a feature measured in levels^exponent: an eighth of the range, raised."""
     return lambda levels: (levels / 8) ** exponent
@@ -69,6 +75,7 @@ VARIANCE_J = Moment(("j", "j"))
 SQUARES = Histogram("joint", "squares")
 ENTROPY = Histogram("joint", "entropy")
 ENTROPIES = (ENTROPY, Histogram("i", "entropy"), Histogram("j", "entropy"))
+SECOND_SINGULAR_VALUE = SecondSingularValue()
 
 DEFINITIONS: dict[str, Feature] = {
     "contrast": Feature((Mean(lambda i, j, levels: (i - j) ** 2),), scale=power(2)),
@@ -97,9 +104,62 @@ DEFINITIONS: dict[str, Feature] = {
     "difference_entropy": Feature((Histogram("difference", "entropy"),), scale=math.log),
     "information_correlation_1": Feature(ENTROPIES, information_correlation_1, delicate=True),
     "information_correlation_2": Feature(ENTROPIES, information_correlation_2, delicate=True),
+    "maximal_correlation": Feature((SECOND_SINGULAR_VALUE, VARIANCE_I, VARIANCE_J, ANY_PAIR), maximal_correlation),
 }  # fmt: skip
 
-FEATURES = tuple(DEFINITIONS)
+BUILT_IN = tuple(DEFINITIONS)
+FEATURES = tuple(name for name in BUILT_IN if SECOND_SINGULAR_VALUE not in DEFINITIONS[name].needs)
+"""The 26 that windows have."""
 PAPER_FEATURES = ("contrast", "inverse_difference", "asm", "dissimilarity", "correlation", "entropy")
 
-SAME_WHEN_SYMMETRIC: dict[Statistic, Statistic] = {VARIANCE_J: VARIANCE_I, ENTROPIES[2]: ENTROPIES[1]}
+SAME_WHEN_SYMMETRIC: dict[PairStatistic, PairStatistic] = {VARIANCE_J: VARIANCE_I, ENTROPIES[2]: ENTROPIES[1]}
+
+KEYS = {name: name for name in BUILT_IN}
+"""The key in ``DEFINITIONS`` of each name. A user's feature gets a new key each time that it is registered.
+
+So what a key stands for never changes, and whatever is cached or compiled under it cannot go stale.
+"""
+
+
+def is_built_in(name: str) -> bool:
+    return name.lower() in BUILT_IN
+
+
+def key_of(name: str) -> str:
+    """Return the key of a feature's present definition, or raise a ``ValueError`` that names the fix."""
+    if name not in KEYS:
+        nearest = difflib.get_close_matches(name, KEYS, n=1)
+        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+        raise ValueError(
+            f"unknown feature {name!r}.{hint} If it is your own, call glcmnet.register_feature({name!r}, ...) first. "
+            f"Choose from: {', '.join(KEYS)}"
+        )
+    return KEYS[name]
+
+
+def plan(keys: Sequence[str], symmetric: bool) -> tuple[tuple[PairStatistic, ...], tuple[tuple[int, ...], ...]]:
+    """Return the distinct statistics that the features need, and where each feature finds its own.
+
+    The singular value, which is computed apart from the others, comes last.
+    """
+    same = SAME_WHEN_SYMMETRIC if symmetric else {}
+    needs = [[same.get(need, need) for need in DEFINITIONS[key].needs] for key in keys]
+    place: dict[PairStatistic, int] = {}
+    for last in (False, True):
+        for need in [need for group in needs for need in group if isinstance(need, SecondSingularValue) == last]:
+            place.setdefault(need, len(place))
+    return tuple(place), tuple(tuple(place[need] for need in group) for group in needs)
+
+
+remembered_plan = lru_cache(maxsize=256)(plan)
+
+
+def evaluate(
+    keys: Sequence[str], places: Sequence[Sequence[int]], known: Sequence[Tensor], softness: float
+) -> list[Tensor]:
+    """Return each feature, given the values of the statistics that ``plan`` listed."""
+    values = []
+    for key, own in zip(keys, places, strict=True):
+        formula, needs = DEFINITIONS[key].formula, [known[place] for place in own]
+        values.append(formula(*needs, softness) if formula else needs[0])
+    return values

@@ -1,57 +1,80 @@
-"""The layer as functions. They take its options, except those that learn."""
+"""The layer as functions, for tensors and NumPy arrays. They take its options, except those that learn.
+
+A tensor is a batch of pictures (N, C, H, W) or of volumes (N, C, D, H, W). A NumPy array is one picture, (H, W)
+or (H, W, C), or with ``volume=True`` one volume. It gives an array without the batch axis, and its default mode
+is "hard".
+"""
 
 from functools import lru_cache
 from typing import Any, Unpack
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from glcmnet.layer.module import GLCM
+from glcmnet.arrays import Array
+from glcmnet.layer.module import GLCM, GLCM3d
 from glcmnet.layer.options import Keywords, Options, parse_options
+from glcmnet.layer.pictures import as_batch
 
 
-def glcm_features(images: Tensor, mask: Tensor | None = None, **options: Unpack[Keywords]) -> Tensor:
+def glcm_features[Images: (Tensor, Array)](
+    images: Images, mask: Images | None = None, *, volume: bool = False, **options: Unpack[Keywords]
+) -> Images:
     """Return GLCM feature maps; see ``GLCM`` for the options.
 
-    >>> window = torch.tensor([[[[1, 2, 2], [2, 2, 3], [2, 3, 3]]]])
-    >>> glcm_features(window, levels=4, value_range=(0, 3), window=3, features=["contrast"])[0, 0, 1, 1]
-    tensor(0.5000)
+    >>> window = np.array([[1, 2, 2], [2, 2, 3], [2, 3, 3]])
+    >>> glcm_features(window, levels=4, value_range=(0, 3), window=3, features=["contrast"])[:, 1, 1]
+    array([0.5], dtype=float32)
 
     Shape:
-        (N, C, H, W) to (N, planes · offsets · features, H, W).
+        (N, C, H, W) to (N, planes · offsets · features, H, W). A NumPy picture gives (maps, H, W).
     """
-    return _layer(options).forward(images, mask)
+    return _call("forward", images, mask, volume, options)
 
 
-def quantize(images: Tensor, mask: Tensor | None = None, **options: Unpack[Keywords]) -> Tensor:
+def quantize[Images: (Tensor, Array)](
+    images: Images, mask: Images | None = None, *, volume: bool = False, **options: Unpack[Keywords]
+) -> Images:
     """Return the grey levels that the layer counts: int64 in hard mode, else soft levels.
 
-    >>> quantize(torch.tensor([[[[0.0, 0.3, 1.0]]]]), levels=4, mode="hard")
-    tensor([[[[0, 1, 3]]]])
+    >>> quantize(np.array([[0.0, 0.3, 1.0]]), levels=4)
+    array([[[0, 1, 3]]])
 
     Masked and NaN pixels get −1.
 
     Shape:
-        (N, C, H, W) to (N, planes, H, W).
+        (N, C, H, W) to (N, planes, H, W). A NumPy picture gives (planes, H, W).
     """
-    return _layer(options).quantize(images, mask)
+    return _call("quantize", images, mask, volume, options)
 
 
-def glcm_matrix(images: Tensor, mask: Tensor | None = None, **options: Unpack[Keywords]) -> Tensor:
+def glcm_matrix[Images: (Tensor, Array)](
+    images: Images, mask: Images | None = None, *, volume: bool = False, **options: Unpack[Keywords]
+) -> Images:
     """Return the co-occurrence matrices of whole images, each summing to 1 (to 0 without a pair).
 
-    >>> glcm_matrix(torch.tensor([[[[0.0, 0.0, 1.0]]]]), levels=2, mode="hard")[0, 0, 0]
-    tensor([[0.5000, 0.2500],
-            [0.2500, 0.0000]])
+    >>> glcm_matrix(np.array([[0.0, 0.0, 1.0]]), levels=2)[0, 0]
+    array([[0.5 , 0.25],
+           [0.25, 0.  ]])
 
     Shape:
-        (N, C, H, W) to (N, planes, offsets, L, L).
+        (N, C, H, W) to (N, planes, offsets, L, L). A NumPy picture gives (planes, offsets, L, L).
     """
-    return _layer({**options, "window": None}).matrix(images, mask)
+    return _call("matrix", images, mask, volume, {**options, "window": None})
 
 
-def _layer(keywords: Keywords) -> GLCM:
-    options = parse_options(keywords)
+def _call(method: str, images: Any, mask: Any, volume: bool, keywords: Keywords) -> Any:
+    if isinstance(images, Tensor):
+        return getattr(_layer(keywords, 3 if volume or images.ndim == 5 else 2), method)(images, mask)
+    if not isinstance(images, np.ndarray):
+        raise ValueError(f"images must be a tensor or a NumPy array, got {type(images).__name__}: use np.asarray")
+    layer = _layer({"mode": "hard", **keywords}, 3 if volume else 2)
+    return getattr(layer, method)(*as_batch(images, mask, layer.options)).numpy()[0]
+
+
+def _layer(keywords: Keywords, dimensions: int) -> GLCM:
+    options = parse_options(keywords, dimensions)
     if options.learns:
         raise ValueError("a function keeps no parameters: for learn_bins or planes='learned' use the GLCM layer")
     return _build(options) if torch.compiler.is_compiling() else _remembered(options)
@@ -59,7 +82,7 @@ def _layer(keywords: Keywords) -> GLCM:
 
 def _build(options: Options) -> GLCM:
     keywords: Any = options.as_keywords()
-    return GLCM(**keywords)
+    return (GLCM if options.dimensions == 2 else GLCM3d)(**keywords)
 
 
 _remembered = lru_cache(maxsize=32)(_build)

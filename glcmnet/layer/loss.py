@@ -3,11 +3,12 @@
 from typing import Unpack
 
 import torch
+from einops import reduce
 from torch import Tensor, nn
 
-from glcmnet.layer.features import DEFINITIONS
-from glcmnet.layer.module import GLCM
-from glcmnet.layer.options import Keywords
+from glcmnet.layer.features import DEFINITIONS, key_of
+from glcmnet.layer.module import GLCM, GLCM3d
+from glcmnet.layer.options import Keywords, dimensions_of
 
 
 class GLCMLoss(nn.Module):
@@ -21,25 +22,29 @@ class GLCMLoss(nn.Module):
     It takes the options of ``GLCM``, except hard mode and those that learn.
 
     Shape:
-        Two of (N, C, H, W), and an optional mask (N, 1, H, W), to a scalar.
+        Two of (N, C, H, W), and an optional mask (N, 1, H, W), to a scalar. Volumes (N, C, D, H, W) go
+        through ``GLCM3d``.
     """
 
     scales: Tensor
 
     def __init__(self, **options: Unpack[Keywords]) -> None:
         super().__init__()
-        self.glcm = GLCM(**options)
+        dimensions = dimensions_of(options)
+        self.glcm = (GLCM3d if dimensions == 3 else GLCM)(**options)
+        self.for_volumes = self.glcm if dimensions else GLCM3d(**options)
         parsed = self.glcm.options
         if parsed.mode == "hard":
             raise ValueError("a loss needs gradients: use mode='soft' or 'straight_through'")
         if parsed.learns:
             raise ValueError("a loss that learns would learn to see nothing: drop learn_bins and planes='learned'")
-        scales = torch.tensor([float(DEFINITIONS[name].scale(parsed.levels)) for name in parsed.features])
+        scales = torch.tensor([float(DEFINITIONS[key_of(name)].scale(parsed.levels)) for name in parsed.features])
         self.register_buffer("scales", scales, persistent=False)
 
     def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None = None) -> Tensor:
         if prediction.shape != target.shape:
             raise ValueError(f"prediction {tuple(prediction.shape)} and target {tuple(target.shape)} differ in shape")
-        gap: Tensor = (self.glcm(prediction, mask) - self.glcm(target, mask)).abs()
-        by_feature = gap.unflatten(1, (-1, len(self.scales))).mean((0, 1, 3, 4))
+        layer = self.for_volumes if prediction.ndim == 5 else self.glcm
+        gap: Tensor = (layer(prediction, mask) - layer(target, mask)).abs()
+        by_feature = reduce(gap, "n (other feature) ... -> feature", "mean", feature=len(self.scales))
         return (by_feature / self.scales.to(gap.device)).mean()

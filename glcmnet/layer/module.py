@@ -1,22 +1,35 @@
-"""The GLCM layer."""
+"""The GLCM layers, for pictures and for volumes."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import combinations, product
-from typing import Any, Unpack, get_args
+from typing import ClassVar, Unpack, get_args
 
 import torch
+from einops import rearrange
 from torch import Tensor, nn
 
 from glcmnet.kernels import portable
 from glcmnet.kernels.statistics import INVALID, Request
-from glcmnet.layer.blocks import block_side, in_blocks
+from glcmnet.kernels.transforms import under_transform
+from glcmnet.layer.blocks import Recomputed, block_sides, in_blocks, join_maps, plane_count
 from glcmnet.layer.checks import InputCheck
-from glcmnet.layer.features import DEFINITIONS
-from glcmnet.layer.operators import choose_backend, plan, window_statistics
-from glcmnet.layer.options import Keywords, Mode, Options, check_channels, check_choice, parse_options
-from glcmnet.layer.quantizer import Quantizer
+from glcmnet.layer.features import DEFINITIONS, evaluate, key_of, plan, remembered_plan
+from glcmnet.layer.matrices import whole_matrices
+from glcmnet.layer.operators import choose_backend, window_statistics
+from glcmnet.layer.options import Keywords, Mode, check_channels, check_choice, parse_options
+from glcmnet.layer.quantizer import Quantizer, plane_pairs
+
+
+@dataclasses.dataclass(frozen=True)
+class _Job:
+    """What one call computes. It is looked up for each call, as a user's feature may have been registered again."""
+
+    keys: tuple[str, ...]
+    places: tuple[tuple[int, ...], ...]
+    request: Request
 
 
 class GLCM(nn.Module):
@@ -30,8 +43,8 @@ class GLCM(nn.Module):
         levels: grey levels, 2..256 (32).
         window: odd side of the window, 3..63, or None for the whole image (7).
         offsets: (rows down, columns right) from a pixel to its partner ([(0, 1)]).
-        features: names from ``FEATURES``, in output order (contrast, inverse_difference, asm,
-            dissimilarity, correlation, entropy).
+        features: names from ``FEATURES`` or ``register_feature``, in output order (contrast,
+            inverse_difference, asm, dissimilarity, correlation, entropy).
         mode: "hard" gives scikit-image's values and no gradient, "soft" is differentiable, and
             "straight_through" has hard values with soft gradients ("soft").
         softness: width of the blend around each bin edge, in bins, (0, 1] (1.0).
@@ -41,6 +54,7 @@ class GLCM(nn.Module):
         learn_bins: train the bin edges (False).
         symmetric: count each pair both ways (True).
         average_offsets: average each feature over the offsets (False).
+        merge_offsets: with ``window=None``, count the pairs of all offsets in one matrix (False).
         stride: compute only ``maps[..., ::stride, ::stride]`` (1).
         backend: "auto", "numba", "triton" or "torch"; all give the same values.
 
@@ -49,22 +63,13 @@ class GLCM(nn.Module):
         (N, planes · offsets · features, ⌈H / stride⌉, ⌈W / stride⌉).
     """
 
+    dimensions: ClassVar[int] = 2
+
     def __init__(self, **options: Unpack[Keywords]) -> None:
         super().__init__()
-        self.options: Options = parse_options(options)
+        self.options = parse_options(options, self.dimensions)
         self.quantizer = Quantizer(self.options)
         self._check = InputCheck()
-        self._plan()
-
-    def _plan(self) -> None:
-        self._statistics, self._places = plan(self.options.features, self.options.counts_both_ways)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_statistics": None}  # tables are lambdas, which do not pickle
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        self._plan()
 
     @property
     def mode(self) -> Mode:
@@ -92,8 +97,8 @@ class GLCM(nn.Module):
         if options.planes in ("each", "cross"):
             groups = combinations(range(in_channels), 1 if options.planes == "each" else 2)
             planes = ["-".join(f"c{channel}" for channel in group) + "/" for group in groups]
-        if len(options.offsets) > 1 and not options.average_offsets:
-            offsets = [f"({down},{right})/" for down, right in options.offsets]
+        if options.offsets_kept > 1:
+            offsets = [f"({','.join(map(str, offset))})/" for offset in options.offsets]
         return ["".join(parts) for parts in product(planes, offsets, options.features)]
 
     @property
@@ -101,14 +106,14 @@ class GLCM(nn.Module):
         return len(self.channel_names)
 
     def extra_repr(self) -> str:
-        given = self.options.as_keywords().items()
-        return ", ".join(f"{name}={value!r}" for name, value in given if value != getattr(Options, name))
+        given, usual = self.options.as_keywords().items(), parse_options({}, self.dimensions)
+        return ", ".join(f"{name}={value!r}" for name, value in given if value != getattr(usual, name))
 
     def forward(self, images: Tensor, mask: Tensor | None = None) -> Tensor:
         return self._in_mode(self._window_maps if self.options.window else self._whole_maps, images, mask)
 
     def quantize(self, images: Tensor, mask: Tensor | None = None) -> Tensor:
-        """Return the levels (N, planes, H, W): int64 in hard mode, else soft. Invalid pixels get −1."""
+        """Return the levels (N, planes, …): int64 in hard mode, else soft. Invalid pixels get −1."""
         self._check(images, mask, self.options)
         levels: Tensor = self.quantizer(images, mask, soft=self.mode != "hard")
         return levels.long() if self.mode == "hard" else levels
@@ -125,64 +130,82 @@ class GLCM(nn.Module):
     ) -> Tensor:
         self._check(images, mask, self.options)
         result = compute(images, mask, self.mode == "soft")
-        if self.mode == "straight_through" and self._tracks_gradient(images):
+        if self.mode == "straight_through" and (self._tracks_gradient(images) or under_transform()):
             soft = compute(images, mask, True)
             return result + (soft - soft.detach())
         return result
 
-    def _plane_pairs(self, levels: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the planes (N, P, H, W) that pixels and their partners come from."""
-        if self.options.planes != "cross":
-            return levels, levels
-        channels = levels.shape[1]
-        first = torch.cat([levels[:, c : c + 1].expand(-1, channels - 1 - c, -1, -1) for c in range(channels - 1)], 1)
-        return first, torch.cat([levels[:, c + 1 :] for c in range(channels - 1)], 1)
-
-    def _request(self, soft: bool) -> Request:
-        return Request(self._statistics, self.options.levels, self.options.counts_both_ways, soft)
+    def _job(self, soft: bool) -> _Job:
+        keys, symmetric = tuple([key_of(name) for name in self.options.features]), self.options.counts_both_ways
+        statistics, places = (plan if torch.compiler.is_compiling() else remembered_plan)(keys, symmetric)
+        return _Job(keys, places, Request(statistics, self.options.levels, symmetric, soft))
 
     def _matrices(self, images: Tensor, mask: Tensor | None, soft: bool) -> Tensor:
-        first, second = self._plane_pairs(self.quantizer(images, mask, soft))
-        planes = first.flatten(0, 1), second.flatten(0, 1)
-        matrices = [portable.count_pairs(*planes, offset, self._request(soft)) for offset in self.options.offsets]
-        return torch.stack(matrices, dim=1).unflatten(0, first.shape[:2])
+        return whole_matrices(self.quantizer, images, mask, self.options, soft)
 
     def _whole_maps(self, images: Tensor, mask: Tensor | None, soft: bool) -> Tensor:
-        matrices = self._matrices(images, mask, soft)
-        statistics = portable.matrix_statistics(matrices.flatten(0, 2), self._request(soft))
-        maps = self._features(statistics.unflatten(0, matrices.shape[:3])[..., None, None], soft)
-        return torch.stack(maps, dim=3).flatten(1, 3)
-
-    def _features(self, statistics: Tensor, soft: bool) -> list[Tensor]:
-        """Turn statistics (N, P, O, S, h, w) into one map (N, P, O or 1, h, w) for each feature."""
-        known = statistics.unbind(3)
-        maps = []
-        for name, places in zip(self.options.features, self._places, strict=True):
-            formula, needs = DEFINITIONS[name].formula, [known[place] for place in places]
-            value = formula(*needs, self.options.softness if soft else 0.0) if formula else needs[0]
-            maps.append(value.mean(2, keepdim=True) if self.options.average_offsets else value)
-        return maps
-
-    def _block_maps(self, images: Tensor, mask: Tensor | None, padding: tuple[int, ...], soft: bool) -> list[Tensor]:
-        """Return the maps of the windows that fit the images once they are padded."""
-        backend = choose_backend(self.options, images)
-        levels = nn.functional.pad(self.quantizer(images, mask, soft), padding, value=INVALID)
-        dtype = levels.dtype
-        if backend != "torch" and any(DEFINITIONS[name].delicate for name in self.options.features):
-            levels = levels.double()
-        first, second = self._plane_pairs(levels)
-        statistics = window_statistics(
-            first.flatten(0, 1), second.flatten(0, 1), self.options, self._statistics, soft, backend
+        job, matrices = self._job(soft), self._matrices(images, mask, soft)
+        statistics = portable.matrix_statistics(rearrange(matrices, "n p offset i j -> (n p offset) i j"), job.request)
+        statistics = rearrange(
+            statistics, "(n p offset) s -> n p offset s", p=matrices.shape[1], offset=matrices.shape[2]
         )
-        return [value.to(dtype) for value in self._features(statistics.unflatten(0, first.shape[:2]), soft)]
+        return join_maps(torch.stack(self._features(statistics, job), dim=3))[..., *[None] * self.dimensions]
+
+    def _features(self, statistics: Tensor, job: _Job) -> list[Tensor]:
+        """Turn statistics (N, planes, offsets, statistics, …) into a map (N, planes, offsets, …) for each feature."""
+        maps = evaluate(job.keys, job.places, statistics.unbind(3), self.options.softness if job.request.soft else 0.0)
+        return [value.mean(2, keepdim=True) for value in maps] if self.options.average_offsets else maps
+
+    def _level_maps(self, levels: Tensor, _: Tensor | None, padding: tuple[int, ...], job: _Job) -> list[Tensor]:
+        """Return the maps of the windows that fit the levels once they are padded."""
+        backend, dtype = choose_backend(self.options, levels), levels.dtype
+        levels = nn.functional.pad(levels, padding, value=INVALID)
+        if backend != "torch" and any(DEFINITIONS[key].delicate for key in job.keys):
+            levels = levels.double()
+        first, second, planes = plane_pairs(levels, self.options)
+        statistics = window_statistics(first, second, self.options, job.keys, job.request, backend)
+        maps = self._features(rearrange(statistics, "(n plane) ... -> n plane ...", plane=planes), job)
+        return maps if levels.dtype == dtype else [value.to(dtype) for value in maps]
+
+    def _image_maps(self, images: Tensor, mask: Tensor | None, padding: tuple[int, ...], job: _Job) -> list[Tensor]:
+        return self._level_maps(self.quantizer(images, mask, job.request.soft), None, padding, job)
 
     def _window_maps(self, images: Tensor, mask: Tensor | None, soft: bool) -> Tensor:
-        radius = (self.options.window or 1) // 2
-        if images.is_cpu and not torch.compiler.is_compiling() and not (soft and self._tracks_gradient(images)):
-            side = block_side(self.options, images.shape[1], len(self._statistics))
-            if images.numel() // images.shape[1] > side**2:
-                return in_blocks(partial(self._block_maps, soft=soft), images, mask, side, radius, self.options.stride)
-        return torch.stack(self._block_maps(images, mask, (radius,) * 4, soft), dim=3).flatten(1, 3)
+        options, job = self.options, self._job(soft)
+        learning = soft and self._tracks_gradient(images)
+        # A picture's statistics fit in memory, so its blocks serve only a CPU's cache. A volume's may not fit.
+        cut = images.is_cpu and not learning if self.dimensions == 2 else not images.is_meta
+        if cut and not torch.compiler.is_compiling() and not under_transform():
+            sides = block_sides(options, images, len(job.request.statistics))
+            if images.numel() // images.shape[1] > math.prod(sides):
+                settings = sides, options, plane_count(options, images.shape[1])
+                if not learning:
+                    return join_maps(in_blocks(partial(self._image_maps, job=job), images, mask, *settings))
+                levels = self.quantizer(images, mask, soft)
+                return join_maps(Recomputed.apply(partial(self._level_maps, job=job), levels, mask, *settings))
+        padding = tuple([side // 2 for side in options.sides[::-1] for _ in range(2)])
+        return join_maps(torch.stack(self._image_maps(images, mask, padding, job), dim=3))
+
+
+class GLCM3d(GLCM):
+    """``GLCM`` for volumes: the texture of a box around every voxel.
+
+    >>> GLCM3d(window=5, features=["contrast", "entropy"])(torch.rand(2, 1, 6, 10, 12)).shape
+    torch.Size([2, 2, 6, 10, 12])
+
+    It has ``GLCM``'s options, of which two differ.
+
+    Args:
+        window: an odd side, or three as (slices, rows, columns), of which some may be 1 (7).
+        offsets: (slices, rows, columns) from a voxel to its partner. Left out, they are those of the 13
+            directions that fit the window, and ``average_offsets`` is on unless it is given.
+
+    Shape:
+        (N, C, D, H, W), with an optional boolean mask (N, 1, D, H, W), to (N, maps, D, H, W). A stride
+        applies to all three axes.
+    """
+
+    dimensions = 3
 
 
 def map_names(layers: Sequence[GLCM], in_channels: int) -> list[str]:

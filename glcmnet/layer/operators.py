@@ -1,38 +1,31 @@
 """The compiled back ends as torch operators, so that autograd and ``torch.compile`` see one node."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import lru_cache
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import batched
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from glcmnet.kernels import gpu, portable
-from glcmnet.kernels.statistics import Geometry, Request, Statistic
-from glcmnet.layer.features import DEFINITIONS, SAME_WHEN_SYMMETRIC
+from glcmnet.kernels.statistics import Geometry, Request
+from glcmnet.kernels.transforms import under_transform
+from glcmnet.layer.features import plan
 from glcmnet.layer.options import Options
 
 _MODULES = {"numba": "glcmnet.kernels.cpu.backend", "triton": "glcmnet.kernels.gpu.backend"}
 _HAS_TRITON = find_spec("triton") is not None
 
-Places = tuple[tuple[int, ...], ...]
-
-
-def plan(features: Sequence[str], symmetric: bool) -> tuple[tuple[Statistic, ...], Places]:
-    """Return the distinct statistics that the features need, and where each feature finds its own."""
-    same = SAME_WHEN_SYMMETRIC if symmetric else {}
-    needs = [[same.get(need, need) for need in DEFINITIONS[name].needs] for name in features]
-    place: dict[Statistic, int] = {}
-    places = tuple(tuple(place.setdefault(need, len(place)) for need in group) for group in needs)
-    return tuple(place), places
-
 
 def choose_backend(options: Options, images: Tensor) -> str:
     if options.backend == "numba" and images.device.type not in ("cpu", "meta"):
         raise ValueError(f"backend='numba' runs on the CPU, but the images are on {images.device}: use backend='auto'")
+    if options.backend == "triton" and options.dimensions == 3:
+        raise ValueError("backend='triton' does not take volumes: use backend='auto'")
     if options.backend == "triton" and not _HAS_TRITON:
         raise ValueError("backend='triton' needs the triton package: install it, or use backend='auto'")
     if options.backend == "triton" and not images.is_cuda and os.environ.get("TRITON_INTERPRET") != "1":
@@ -42,36 +35,36 @@ def choose_backend(options: Options, images: Tensor) -> str:
     # In torch 2.11, is_exporting is also true under torch.compile.
     if torch.compiler.is_exporting() and not torch.compiler.is_dynamo_compiling():
         return "torch"
-    if images.is_cuda and _HAS_TRITON and torch.version.cuda:
-        card = torch.cuda.get_device_properties(images.device)
-        # Older cards, and AMD's, lack the tensor-core types that the kernels use.
-        if card.major >= 8 and card.shared_memory_per_multiprocessor > gpu.tile_for(options.window or 0).shared_bytes:
-            return "triton"
+    if images.is_cuda and _HAS_TRITON and torch.version.cuda and options.dimensions == 2:
+        return "triton" if gpu.supports(torch.cuda.get_device_properties(images.device), options.window) else "torch"
     return "numba" if images.is_cpu else "torch"
 
 
 def window_statistics(
-    first: Tensor, second: Tensor, options: Options, statistics: tuple[Statistic, ...], soft: bool, backend: str
+    first: Tensor, second: Tensor, options: Options, keys: tuple[str, ...], request: Request, backend: str
 ) -> Tensor:
-    """Return statistics (planes, offsets, statistics, rows, columns) of padded planes of levels."""
-    assert options.window is not None
+    """Return statistics (planes, offsets, statistics, [slices,] rows, columns) of padded planes of levels."""
     if backend == "torch":
-        request = Request(statistics, options.levels, options.counts_both_ways, soft)
         return portable.window_statistics(
-            first, second, request, Geometry(options.window, options.offsets, options.stride)
+            first, second, request, _geometry(options.sides, options.offsets, options.stride)
         )
-    sizes = [options.levels, options.window, options.stride, *(step for offset in options.offsets for step in offset)]
-    result: Tensor = torch.ops.glcmnet.statistics(
-        first, second, backend, ",".join(options.features), sizes, options.counts_both_ways, soft
-    )
+    steps = [step for offset in options.offsets for step in offset]
+    sizes = [options.dimensions, options.levels, options.stride, *options.sides, *steps]
+    compute = _Statistics.apply if under_transform() else torch.ops.glcmnet.statistics
+    result: Tensor = compute(first, second, backend, ",".join(keys), tuple(sizes), request.symmetric, request.soft)
     return result
+
+
+def _geometry(sides: tuple[int, ...], offsets: tuple[tuple[int, ...], ...], stride: int) -> Geometry:
+    return Geometry(sides[-1], offsets, stride, sides if len(sides) == 3 else None)
 
 
 @lru_cache(maxsize=256)
 def _decode(features: str, sizes: tuple[int, ...], symmetric: bool, soft: bool) -> tuple[Request, Geometry]:
-    levels, window, stride, *steps = sizes
+    dimensions, levels, stride, *steps = sizes
+    sides, *offsets = batched(steps, dimensions)
     request = Request(plan(features.split(","), symmetric)[0], levels, symmetric, soft)
-    return request, Geometry(window, tuple(zip(steps[::2], steps[1::2], strict=True)), stride)
+    return request, _geometry(sides, tuple(offsets), stride)
 
 
 def _forward(first: Tensor, second: Tensor, backend: str, features: str, sizes: list[int], *flags: bool) -> Any:
@@ -101,11 +94,63 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 def _differentiate(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    return *torch.ops.glcmnet.statistics_backward(grad, *ctx.saved_tensors, *ctx.settings), *[None] * len(ctx.settings)
+    compute = _Gradients.apply if under_transform() else torch.ops.glcmnet.statistics_backward
+    return *compute(grad, *ctx.saved_tensors, *ctx.settings), *[None] * len(ctx.settings)
 
 
 def _refuse_second_derivative(ctx: Any, *grads: Tensor) -> None:
     raise RuntimeError("the GLCM kernels have no second derivative: build the layer with backend='torch'")
+
+
+def _as_more_planes(compute: Callable[..., Any], size: int, axes: tuple[Any, ...], *arguments: Any) -> tuple[Any, Any]:
+    """Serve ``vmap``: its batch joins the planes, which the kernels treat alike."""
+
+    def joined(value: Tensor, axis: int | None) -> Tensor:
+        return (value.expand(size, *value.shape) if axis is None else value.movedim(axis, 0)).flatten(0, 1)
+
+    given = [
+        joined(value, axis) if isinstance(value, Tensor) else value for value, axis in zip(arguments, axes, strict=True)
+    ]
+    found, shape = compute(*given), (size, len(given[0]) // size)
+    return found.unflatten(0, shape) if isinstance(found, Tensor) else tuple(
+        part.unflatten(0, shape) for part in found
+    ), 0
+
+
+class _Statistics(torch.autograd.Function):
+    """The operator under ``torch.func``, which takes no gradient registered with ``torch.library``."""
+
+    setup_context, backward = staticmethod(_save), staticmethod(_differentiate)
+
+    @staticmethod
+    def forward(*arguments: Any) -> Any:
+        return torch.ops.glcmnet.statistics(*arguments)
+
+    @staticmethod
+    def vmap(info: Any, axes: tuple[Any, ...], *arguments: Any) -> Any:
+        return _as_more_planes(_Statistics.apply, info.batch_size, axes, *arguments)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        raise NotImplementedError(
+            "the GLCM kernels have no forward-mode derivative: build the layer with backend='torch'"
+        )
+
+
+class _Gradients(torch.autograd.Function):
+    backward = jvp = staticmethod(_refuse_second_derivative)
+
+    @staticmethod
+    def forward(*arguments: Any) -> Any:
+        return torch.ops.glcmnet.statistics_backward(*arguments)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        """Nothing is kept, as there is no second derivative."""
+
+    @staticmethod
+    def vmap(info: Any, axes: tuple[Any, ...], *arguments: Any) -> Any:
+        return _as_more_planes(_Gradients.apply, info.batch_size, axes, *arguments)
 
 
 # torch.library.custom_op would do the same, but its first call imports the compiler, which takes seconds.

@@ -1,17 +1,44 @@
 """From images to planes of grey levels. Everything learnable lives here."""
 
+from typing import Any
+
 import torch
+from einops import rearrange
 from torch import Tensor, nn
 
 from glcmnet.kernels.statistics import INVALID
+from glcmnet.kernels.transforms import under_transform
 from glcmnet.layer.options import Options
 
 LUMA = (0.299, 0.587, 0.114)
 WHITE = {torch.uint8: 255.0, torch.uint16: 65535.0}
 
 
+def luma(red: Tensor, green: Tensor, blue: Tensor) -> Tensor:
+    # Interpolating keeps the value of a grey pixel exactly.
+    return red.lerp(green, LUMA[1] / (LUMA[0] + LUMA[1])).lerp_(blue, LUMA[2])
+
+
+def soft_levels(position: Tensor, top: Any, softness: float) -> Tensor:
+    """Return levels from 0 to ``top`` that rise smoothly around each whole position, where the hard ones step."""
+    edge = position.detach().round().clamp_min(1).clamp_max(top)
+    ramp = ((position - edge) / softness + 0.5).clamp(0, 1)
+    return edge - 1 + ramp * ramp * (3 - 2 * ramp)
+
+
+def plane_pairs(levels: Tensor, options: Options) -> tuple[Tensor, Tensor, int]:
+    """Return the planes (N · planes, …) that pixels and their partners come from, and the planes of an image."""
+    count, joined = levels.shape[1], "n plane ... -> (n plane) ..."
+    if options.planes != "cross":
+        planes = rearrange(levels, joined)
+        return planes, planes, count
+    partners = [levels[:, channel + 1 :] for channel in range(count - 1)]
+    first = torch.cat([levels[:, channel : channel + 1].expand_as(later) for channel, later in enumerate(partners)], 1)
+    return rearrange(first, joined), rearrange(torch.cat(partners, 1), joined), first.shape[1]
+
+
 class Quantizer(nn.Module):
-    """Maps images (N, C, H, W) to levels (N, planes, H, W), as floats, with −1 for invalid pixels."""
+    """Maps images (N, C, …) to levels (N, planes, …), as floats, with −1 for invalid pixels."""
 
     mix: nn.Parameter | None
     log_widths: nn.Parameter | None
@@ -39,7 +66,9 @@ class Quantizer(nn.Module):
                 position = self._position(images)
                 if self.log_widths is not None:
                     position = self._warp(position.nan_to_num(0).clamp(0, levels)).where(~position.isnan(), position)
-                result = position.clamp_(0, levels - 1).floor_().nan_to_num_(INVALID)
+                position = position.detach()  # no_grad leaves forward-mode derivatives on
+                clamped = position.clamp(0, levels - 1) if under_transform() else position.clamp_(0, levels - 1)
+                result = clamped.floor_().nan_to_num_(INVALID)
             return result if mask is None else result.where(mask, INVALID)
 
         if images.is_floating_point() and self.mix is not None:  # 0 × NaN would reach the mix's gradient
@@ -50,9 +79,7 @@ class Quantizer(nn.Module):
         position = position.where(valid, 0).clamp(0, levels)
         if self.log_widths is not None:
             position = self._warp(position)
-        edge = position.detach().round().clamp(1, levels - 1)
-        ramp = ((position - edge) / self.options.softness + 0.5).clamp(0, 1)
-        return (edge - 1 + ramp * ramp * (3 - 2 * ramp)).where(valid, INVALID)
+        return soft_levels(position, levels - 1, self.options.softness).where(valid, INVALID)
 
     def _position(self, images: Tensor) -> Tensor:
         """Return t in a new tensor: bin i is [i, i + 1). It is not yet clamped."""
@@ -70,14 +97,12 @@ class Quantizer(nn.Module):
     def _planes(self, images: Tensor) -> Tensor:
         # Elementwise throughout: a matrix product would lose bits to autocast or TF32.
         if self.mix is not None:
-            return (images * self.mix.to(images.dtype)[:, None, None]).sum(1, keepdim=True)
+            return (images * self.mix.to(images.dtype).reshape(-1, *[1] * (images.ndim - 2))).sum(1, keepdim=True)
         if self.options.planes != "luma" or images.shape[1] == 1:
             return images
-        red, green, blue = images.split(1, dim=1)
-        if self.options.value_range is not None:  # inf − inf below would turn a clamped value into NaN
-            red, green, blue = images.clamp(-1e30, 1e30).split(1, dim=1)
-        # Interpolating keeps the value of a grey pixel exactly.
-        return red.lerp(green, LUMA[1] / (LUMA[0] + LUMA[1])).lerp_(blue, LUMA[2])
+        if self.options.value_range is not None:  # inf − inf would turn a clamped value into NaN
+            images = images.clamp(-1e30, 1e30)
+        return luma(*images.split(1, dim=1))
 
     def _warp(self, position: Tensor) -> Tensor:
         """Stretch positions piecewise, so that the learned edges fall on whole numbers."""

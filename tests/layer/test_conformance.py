@@ -9,8 +9,9 @@ import skimage.data
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.autograd import forward_ad
 
-from glcmnet import FEATURES, GLCM, quantize
+from glcmnet import FEATURES, GLCM, Histogram, Moment, quantize, register_feature
 
 BACKENDS = ["numba", "torch", *["triton"] * (find_spec("triton") is not None)]
 SKIMAGE = list(oracles.SKIMAGE_NAMES)
@@ -180,9 +181,26 @@ def test_float32_gradients_equal_autograd_in_float64(backend, options):
 
 
 def test_equal_shares_split_their_gradient_evenly(backend):
+    """A pair with equal shares moves as one, from its lower cell to its upper one, by the mean of the two shares."""
     image = torch.tensor([[[[1.75, 2.75, 1.75, 0.75]] * 3]], dtype=torch.float64)
     options = {"levels": 4, "value_range": (0, 4), "window": 3, "features": FEATURES[:14], "symmetric": False}
-    torch.testing.assert_close(gradient(backend, image, **options), gradient("torch", image, **options))
+    upstream = torch.randn((14, 3, 4), generator=torch.Generator().manual_seed(1)).numpy()
+
+    def objective(pixels):
+        lower, share = np.divmod(quantize(pixels, **options)[0, 0].numpy(), 1)
+        total = 0
+        for y, x in np.ndindex(3, 4):
+            rows, columns = slice(max(y - 1, 0), y + 2), slice(max(x - 1, 0), x + 2)
+            levels, shares, matrix = lower[rows, columns].astype(int), share[rows, columns], np.zeros((4, 4))
+            i, j, moved = levels[:, :-1], levels[:, 1:], (shares[:, :-1] + shares[:, 1:]) / 2
+            np.add.at(matrix, (i, j), (1 - moved) / i.size)
+            np.add.at(matrix, (i + 1, j + 1), moved / i.size)
+            total += upstream[:, y, x] @ [oracles.feature(matrix, name, 1.0) for name in options["features"]]
+        return total
+
+    steps = 1e-6 * torch.eye(12, dtype=torch.float64).reshape(12, 3, 4)
+    slopes = [(objective(image + step) - objective(image - step)) / 2e-6 for step in steps]
+    np.testing.assert_allclose(gradient(backend, image, **options).flatten(), slopes, rtol=1e-6, atol=1e-7)
     assert not gradient(backend, image, **{**options, "features": ["contrast"]}).abs().max() > 1e-9
 
 
@@ -218,3 +236,61 @@ def test_cross_planes_take_the_partner_from_the_later_channel(backend):
             np.add.at(matrix, (i.numpy(), j.numpy()), 1 / i.numel())
             wanted = [oracles.feature(matrix, name) for name in options["features"]]
             np.testing.assert_allclose(maps[plane, right, :, 2, 2], wanted, rtol=1e-5)
+
+
+def test_function_transforms_equal_autograd(backend):
+    mode = "straight_through"  # which runs the hard path and the soft one
+    images, masks = torch.rand(2, 1, 1, 4, 5, dtype=torch.float64), torch.rand(2, 1, 1, 4, 5) < 0.9
+
+    def sums(image, mask=masks[0]):
+        return run(backend, image, mask, levels=6, window=3, mode=mode, features=["contrast", "entropy"]).sum((0, 2, 3))
+
+    wanted = [torch.autograd.functional.jacobian(sums, image) for image in images]
+    assert wanted[0].abs().max() > 0.1
+    func, close = torch.func, torch.testing.assert_close
+    close(func.vmap(sums)(images, masks), torch.stack([sums(*both) for both in zip(images, masks, strict=True)]))
+    close(func.grad(lambda x: sums(x)[1])(images[0]), wanted[0][1])
+    close(func.vmap(func.jacrev(sums))(images), torch.stack(wanted))
+    close(func.grad(lambda x: func.vmap(sums)(x).sum())(images), torch.stack(wanted).sum(1))
+
+    def with_dual_tensors():
+        with forward_ad.dual_level():
+            return forward_ad.unpack_dual(sums(forward_ad.make_dual(images[0], images[1]))).tangent
+
+    along = (wanted[0] * images[1]).flatten(1).sum(1)
+    for forward_mode, result in [
+        (with_dual_tensors, along),
+        (lambda: func.jvp(sums, (images[0],), (images[1],))[1], along),
+        (lambda: func.jacfwd(sums)(images[0]), wanted[0]),
+    ]:
+        if backend == "torch":
+            close(forward_mode(), result)
+        else:
+            with pytest.raises(NotImplementedError, match="backend='torch'"):
+                forward_mode()
+
+
+@pytest.mark.parametrize("mode", ["hard", "soft"])
+@pytest.mark.parametrize("symmetric", [True, False])
+def test_users_features_equal_their_definitions(backend, mode, symmetric):
+    register_feature("slope", table=lambda i, j, levels: np.tanh(i - 2 * j) * 1e-7)
+    statistics = [
+        Moment(("i", "difference")),
+        Moment(("j",) * 3),
+        Histogram("sum", "maximum"),
+        Histogram("j", "squares"),
+    ]
+    register_feature("blend", statistics=statistics, formula=lambda a, b, c, d: a + b + c / d)
+    image, mask = torch.rand(1, 1, 4, 7), torch.arange(7).expand(1, 1, 4, 7) < 4
+    options = {"levels": 6, "window": 3, "mode": mode, "symmetric": symmetric}
+    maps = run(backend, image, mask, features=["slope", "blend"], **options)[0]
+    assert (maps[..., 5:] == 0).all()
+    patch, (i, j) = quantize(image, **options)[0, 0, 1:4, :3].numpy(), np.indices((6, 6))
+    p = (oracles.soft_matrix if mode == "soft" else oracles.hard_matrix)(patch, 6, (0, 1), symmetric)
+    di, dj, gap = (x - (p * x).sum() for x in (i, j, abs(i - j)))
+    blend = (p * (di * gap + dj**3)).sum() + np.bincount((i + j).ravel(), p.ravel()).max() / (p.sum(0) ** 2).sum()
+    np.testing.assert_allclose(maps[:, 2, 1], [(p * np.tanh(i - 2 * j)).sum() * 1e-7, blend], rtol=1e-4)
+    if mode == "soft":
+        learning = {**options, "features": ["blend"]}
+        wanted = gradient("torch", image.double(), mask, **learning)
+        assert (gradient(backend, image, mask, **learning) - wanted).norm() < 2e-3 * wanted.norm()

@@ -18,6 +18,13 @@ CAMERA = torch.from_numpy(skimage.data.camera())[None, None]
     [
         ({"features": ["contrst"]}, "Did you mean 'contrast'"),
         ({"level": 8}, "Did you mean 'levels'"),
+        ({"features": ["mine"]}, "register_feature"),
+        ({"features": {"contrast", "asm"}}, "pass a list"),
+        ({"features": ["maximal_correlation"]}, "window=None"),
+        ({"merge_offsets": True}, "window=None"),
+        ({"symmetric": "false"}, "True or False"),
+        ({"value_range": "01"}, "low < high"),
+        ({"offsets": [(0, 0, 1)]}, "rows, columns"),
         ({"features": []}, "at least one"),
         ({"offsets": [(0, 0)]}, "planes='cross'"),
         ({"offsets": [(0, 7)]}, "larger window"),
@@ -42,6 +49,8 @@ def test_bad_options_are_refused(options, message):
     ("arguments", "message"),
     [
         ((torch.rand(1, 8, 8, 3),), "channels first"),
+        ((torch.rand(1, 1, 8, 8, 8),), "GLCM3d"),
+        ((torch.rand(1, 1, 8, 8, dtype=torch.complex64),), "complex"),
         ((torch.rand(8, 8),), r"\(N, C, H, W\)"),
         ((np.zeros((1, 1, 8, 8)),), "tensor"),
         ((torch.ones(1, 1, 8, 8, dtype=torch.int32),), "value_range"),
@@ -69,6 +78,19 @@ def test_polar_offsets_are_those_of_scikit_image():
     np.testing.assert_allclose(got[0, 0], wanted, rtol=1e-6)
     with pytest.warns(UserWarning, match="duplicate"):
         polar_offsets([1, 2], [math.pi / 4])
+
+
+def test_degrees_are_refused():
+    with pytest.raises(ValueError, match=r"np\.radians"):
+        polar_offsets([1], [0, 45, 90, 135])
+    assert polar_offsets(1, [np.float32(2 * math.pi), -math.pi]) == [(0, 1), (0, -1)]
+
+
+def test_vmap_of_a_large_picture_is_still_checked():
+    images, layer = torch.rand(2, 1, 1, 600, 600), GLCM(mode="hard", features=["contrast"])
+    assert torch.equal(torch.func.vmap(layer)(images)[:, 0], layer(images[:, 0]))
+    with pytest.raises(ValueError, match="divide by 255"):
+        torch.func.vmap(layer)(images * 255)
 
 
 def test_channels_run_plane_then_offset_then_feature():

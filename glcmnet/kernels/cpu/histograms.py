@@ -13,11 +13,14 @@ import numpy as np
 from glcmnet.arrays import Array
 from glcmnet.kernels.cpu.lanes import WIDE, Lanes, convert, fma, load, peek, reinterpret, store, total, where, zeros
 from glcmnet.kernels.cpu.moments import SPAN
-from glcmnet.kernels.cpu.pairs import Tile
+from glcmnet.kernels.cpu.pairs import WindowTile
 from glcmnet.kernels.cpu.support import aligned, clear, compiled, inlined, load_some, log2, store_some
 from glcmnet.kernels.statistics import LOG_FLOOR
+from glcmnet.kernels.tables import HistogramRecipe
 
 LN2 = math.log(2)
+_ROUNDER = 2.0**23
+"""From here up a float32 has no fraction, so adding this and taking it off rounds to a whole number."""
 
 
 class Strip(NamedTuple):
@@ -32,11 +35,12 @@ class Strip(NamedTuple):
     covers: Array
     """For each entry of a row, a vector with 1 for the windows that cover it."""
     slot_of_bin: Array
+    """0 for a bin that has not occurred, so slots count from 1 and arrays by slot have one place more."""
 
 
 @compiled
-def _new_strip(tile: Tile, views: int, bin_count: int, weights: Array) -> Strip:
-    length = min((WIDE - 1) * tile.stride + tile.box_columns, tile.columns) * tile.parts * views
+def _new_strip(tile: WindowTile, views: int, bin_count: int, weights: Array) -> Strip:
+    length = min((WIDE - 1) * tile.stride + tile.box_columns, tile.columns) * tile.slices * tile.parts * views
     size = tile.rows * length
     slot_of_bin = aligned(bin_count, np.int32)
     clear(slot_of_bin, bin_count)
@@ -52,7 +56,7 @@ def _new_strip(tile: Tile, views: int, bin_count: int, weights: Array) -> Strip:
 
 @compiled
 def _read_strip(
-    tile: Tile, x: int, views: int, bins: Array, shares: Array, cells: Array, weights: Array, strip: Strip
+    tile: WindowTile, x: int, views: int, bins: Array, shares: Array, cells: Array, weights: Array, strip: Strip
 ) -> tuple[int, int]:
     """Fill the strip that starts at window ``x``. Return its entries per row and its slot count.
 
@@ -61,13 +65,13 @@ def _read_strip(
     """
     left = x * tile.stride
     columns = min((WIDE - 1) * tile.stride + tile.box_columns, tile.columns - left)
-    length = columns * tile.parts * views
+    length = columns * tile.slices * tile.parts * views
     for k in range(length):
         for window in range(WIDE):
             strip.covers[WIDE * k + window] = 0 <= k % columns - window * tile.stride < tile.box_columns
 
     slot_of_bin, used, entry = strip.slot_of_bin, 1, np.uint64(0)
-    for row in range(tile.rows * tile.parts):
+    for row in range(tile.rows * tile.slices * tile.parts):
         for view in range(views):
             for source in range(row * tile.columns + left, row * tile.columns + left + columns):
                 found = np.uint32(peek(bins, view * bins.shape[1] + peek(cells, source)))
@@ -111,8 +115,18 @@ def _winner(start: int, end: int, strip: Strip, counts: Array) -> Lanes:
 @inlined
 def _total_counts(pair_counts: Array, index: int, views: int, like: Array) -> tuple[Lanes, Lanes]:
     """Return each window's total count, a whole number, and its inverse (0 without pairs)."""
-    count = convert((load(pair_counts, index) + 2.0**23) - 2.0**23, like) * views
+    count = convert((load(pair_counts, index) + _ROUNDER) - _ROUNDER, like) * views
     return count, where(count > 0, 1 / count, 0)
+
+
+@inlined
+def _fixed_point_scale(most: int, bits: int) -> float:
+    """Return the largest power of two by which Σc·log₂c fits a signed integer, for counts that add up to ``most``.
+
+    The sum is at most most·log₂(most). Shares of ½ and soft counts below 1 add negative terms, for which 3·most leaves
+    room. Of the two bits held back, one is the sign, and one makes up for rounding the logarithm down.
+    """
+    return 2.0 ** (bits - 2 - int(math.log2(most * (math.log2(most) + 3))))
 
 
 @inlined
@@ -124,8 +138,8 @@ def _fixed_point_term(count: Lanes, share: float, scale: float, terms: Array) ->
 
 @compiled
 def histogram_forward(
-    tile: Tile,
-    recipe: Array,
+    tile: WindowTile,
+    recipe: HistogramRecipe,
     bins: Array,
     shares: Array,
     cells: Array,
@@ -135,14 +149,13 @@ def histogram_forward(
     out: Array,
 ) -> None:
     """Write the summaries of one histogram. ``integer`` has the integer type as wide as ``out``."""
-    bin_count, views, squares_out, entropy_out, maximum_out = recipe[0], recipe[1], recipe[2], recipe[3], recipe[4]
+    bin_count, views = recipe.bin_count, recipe.views
     strip = _new_strip(tile, views, bin_count, weights)
     capacity = WIDE * (min(bin_count, strip.slots.size) + 1)
     counts, terms = aligned(capacity, weights.dtype), aligned(capacity, integer.dtype)
     settled = aligned(capacity, weights.dtype)
     changed, has_changed = aligned(capacity // WIDE + 1, np.int32), aligned(capacity // WIDE, np.int32)
-    most = tile.box_rows * tile.box_columns * views
-    scale = 2.0 ** (8 * terms.itemsize - 2 - int(math.log2(most * (math.log2(most) + 3))))
+    scale = _fixed_point_scale(tile.slices * tile.box_rows * tile.box_columns * views, 8 * terms.itemsize)
 
     for x in range(0, tile.width, WIDE):
         length, used = _read_strip(tile, x, views, bins, shares, cells, weights, strip)
@@ -179,22 +192,22 @@ def histogram_forward(
             y, remaining = top // tile.stride, tile.width - x
             start = tile.out + y * tile.out_pitch + x
             count, inverse = _total_counts(pair_counts, y * SPAN + x, views, counts)
-            if squares_out >= 0:
+            if recipe.squares >= 0:
                 value = squares / where(count > 0, count * count, math.inf)
-                store_some(out, start + squares_out * tile.out_plane, value, remaining, tile.out_pitch)
-            if entropy_out >= 0:
+                store_some(out, start + recipe.squares * tile.out_plane, value, remaining, tile.out_pitch)
+            if recipe.entropy >= 0:
                 information = convert(_fixed_point_term(count, 1, scale, terms) - term_sum, counts)
                 value = where(information > 0, information * inverse * (LN2 / scale), 0)
-                store_some(out, start + entropy_out * tile.out_plane, value, remaining, tile.out_pitch)
-            if maximum_out >= 0:
+                store_some(out, start + recipe.entropy * tile.out_plane, value, remaining, tile.out_pitch)
+            if recipe.maximum >= 0:
                 value = _largest(top * length, (row + 1) * length, strip, counts) * inverse
-                store_some(out, start + maximum_out * tile.out_plane, value, remaining, tile.out_pitch)
+                store_some(out, start + recipe.maximum * tile.out_plane, value, remaining, tile.out_pitch)
 
 
 @compiled
 def histogram_backward(
-    tile: Tile,
-    recipe: Array,
+    tile: WindowTile,
+    recipe: HistogramRecipe,
     bins: Array,
     shares: Array,
     cells: Array,
@@ -209,7 +222,7 @@ def histogram_backward(
     slope at its count, updated only when the count changes. An entry's pull is what that integral
     gained between its entering and its leaving.
     """
-    bin_count, views, squares_out, entropy_out, maximum_out = recipe[0], recipe[1], recipe[2], recipe[3], recipe[4]
+    bin_count, views = recipe.bin_count, recipe.views
     strip = _new_strip(tile, views, bin_count, weights)
     capacity = WIDE * (min(bin_count, strip.slots.size) + 1)
     counts, integrals, logs = (
@@ -259,14 +272,14 @@ def histogram_backward(
             y, remaining = top // tile.stride, tile.width - x
             start = tile.out + y * tile.out_pitch + x
             inverse = _total_counts(pair_counts, y * SPAN + x, views, counts)[1]
-            if squares_out >= 0:
+            if recipe.squares >= 0:
                 of_count += (
-                    load_some(grad, start + squares_out * tile.out_plane, remaining, spare) * inverse * inverse * 2
+                    load_some(grad, start + recipe.squares * tile.out_plane, remaining, spare) * inverse * inverse * 2
                 )
-            if entropy_out >= 0:
-                of_log -= load_some(grad, start + entropy_out * tile.out_plane, remaining, spare) * inverse * LN2
-            if maximum_out >= 0:
-                upstream = load_some(grad, start + maximum_out * tile.out_plane, remaining, spare) * inverse
+            if recipe.entropy >= 0:
+                of_log -= load_some(grad, start + recipe.entropy * tile.out_plane, remaining, spare) * inverse * LN2
+            if recipe.maximum >= 0:
+                upstream = load_some(grad, start + recipe.maximum * tile.out_plane, remaining, spare) * inverse
                 winner = _winner(top * length, (row + 1) * length, strip, counts)
                 for held in range(top * length, (row + 1) * length, length):
                     for k in range(length):
@@ -274,8 +287,8 @@ def histogram_backward(
                         won = where(winner == peek(strip.bins, slot), upstream, 0) * load(strip.covers, WIDE * k)
                         gains[held + k] += total(won) * peek(strip.shares, slot)
 
-        columns = length // (3 * views)
-        for row in range(3 * tile.rows * views):
+        columns = length // (tile.slices * tile.parts * views)
+        for row in range(tile.rows * tile.slices * tile.parts * views):
             target, source = pulls[row // views * tile.columns + x * tile.stride :], gains[row * columns :]
             for k in range(columns):
                 target[k] += source[k]

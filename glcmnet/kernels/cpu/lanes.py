@@ -1,7 +1,29 @@
 """A SIMD vector type for Numba.
 
 The kernels scatter whole vectors into histograms, which no auto-vectoriser finds. LLVM maps these
-portable vectors onto whatever the processor has (AVX-512, AVX2, NEON).
+portable vectors onto whatever the processor has (AVX-512, AVX2, NEON). A vector is a row of numbers,
+its lanes, and exists only inside compiled code:
+
+>>> import numba, numpy as np
+>>> @numba.njit
+... def sum_of_positives(values):  # whose length is a multiple of WIDE
+...     sums = zeros(values)
+...     for start in range(0, len(values), WIDE):
+...         vector = load(values, start)
+...         sums += where(vector > 0, vector, 0)
+...     return total(sums)
+>>> sum_of_positives(np.arange(-28.0, 4.0))
+6.0
+
+What it offers:
+
+- Making vectors: ``load`` and ``zeros`` give ``WIDE`` lanes, ``load8`` gives 8, ``load32`` and ``zeros32`` give 32.
+- Lane by lane: ``+ - * / & >> > ==``, ``where``, ``fma``, ``convert`` and ``reinterpret``. A plain number stands
+  for a vector full of it.
+- Reading vectors: ``store``, ``lane`` and ``total``.
+- On arrays: ``peek``, ``prefetch`` and ``transpose8``.
+
+Indices are flat and never checked. To use these, the docstrings are enough: the bodies only emit LLVM.
 """
 
 import operator
@@ -19,43 +41,43 @@ Lanes = Any
 
 intrinsic: Any = extending.intrinsic  # its own annotations count the typing context as an argument
 
-_I8, _I32 = ir.IntType(8), ir.IntType(32)
-_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
+I8, I32 = ir.IntType(8), ir.IntType(32)
+CPU_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
 
-WIDE = 16 if "+avx512bw" in _FEATURES else 8
+WIDE = 16 if "+avx512bw" in CPU_FEATURES else 8
 """The usual number of lanes: float32s in a register. More would only add lanes that most updates leave idle."""
 
 
-class _Vector(types.Type):
+class VectorType(types.Type):
     def __init__(self, dtype: Any, width: int) -> None:
         self.dtype, self.width = dtype, width
         super().__init__(name=f"Lanes({dtype} x {width})")
 
 
-@register_model(_Vector)
+@register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _Vector) -> None:
+    def __init__(self, manager: Any, kind: VectorType) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
         super().__init__(manager, kind, ir.VectorType(element, kind.width))
 
 
-def _shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
+def shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
     order = list(order)
-    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_I32, len(order)), order))
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(order)), order))
 
 
-def _broadcast(context: Any, builder: Any, value: Any, given: Any, wanted: _Vector) -> Any:
-    if isinstance(given, _Vector):
+def _broadcast(context: Any, builder: Any, value: Any, given: Any, wanted: VectorType) -> Any:
+    if isinstance(given, VectorType):
         return value
     blank = ir.Constant(context.get_value_type(wanted), ir.Undefined)
-    value = builder.insert_element(blank, context.cast(builder, value, given, wanted.dtype), _I32(0))
-    return _shuffle(builder, value, blank, [0] * wanted.width)
+    value = builder.insert_element(blank, context.cast(builder, value, given, wanted.dtype), I32(0))
+    return shuffle(builder, value, blank, [0] * wanted.width)
 
 
-def _common(*kinds: Any) -> _Vector | None:
+def _common(*kinds: Any) -> VectorType | None:
     """Return the one vector type among operands; scalars take that type and never widen it."""
     vectors = {kind for kind in kinds if not isinstance(kind, types.Number)}
-    return next(iter(vectors)) if [type(kind) for kind in vectors] == [_Vector] else None
+    return next(iter(vectors)) if [type(kind) for kind in vectors] == [VectorType] else None
 
 
 def _operands(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
@@ -68,13 +90,13 @@ def _define(function: Any, on_floats: str, on_integers: str, comparison: str = "
     def result_type(_: Any) -> Callable[[Any, Any], Any]:
         def typer(left: Any, right: Any) -> Any:
             kind = _common(left, right)
-            return _Vector(types.boolean, kind.width) if kind and comparison else kind
+            return VectorType(types.boolean, kind.width) if kind and comparison else kind
 
         return typer
 
-    @lower_builtin(function, _Vector, _Vector)
-    @lower_builtin(function, _Vector, types.Number)
-    @lower_builtin(function, types.Number, _Vector)
+    @lower_builtin(function, VectorType, VectorType)
+    @lower_builtin(function, VectorType, types.Number)
+    @lower_builtin(function, types.Number, VectorType)
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind: Any = _common(*signature.args)
         emit = getattr(builder, on_floats if isinstance(kind.dtype, types.Float) else on_integers)
@@ -92,7 +114,7 @@ _define(operator.gt, "fcmp_ordered", "icmp_signed", ">")
 _define(operator.eq, "fcmp_ordered", "icmp_signed", "==")
 
 
-def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any, vector: Any) -> Any:
+def pointer_to(context: Any, builder: Any, kind: Any, array: Any, index: Any, vector: Any) -> Any:
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
 
@@ -101,10 +123,10 @@ def _loader(width: int) -> Any:
     @intrinsic
     def load(_: Any, array: Any, index: Any) -> Any:
         """Return the vector at a flat index of a contiguous array. Bounds are not checked."""
-        kind = _Vector(array.dtype, width)
+        kind = VectorType(array.dtype, width)
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            pointer = _pointer(context, builder, array, values[0], values[1], context.get_value_type(kind))
+            pointer = pointer_to(context, builder, array, values[0], values[1], context.get_value_type(kind))
             return builder.load(pointer, align=1)
 
         return kind(array, types.intp), emit
@@ -120,8 +142,8 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write a vector, converted to the array's type, at a flat index. Bounds are not checked."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        value = _convert(context, builder, values[2], vector, _Vector(array.dtype, vector.width))
-        builder.store(value, _pointer(context, builder, array, values[0], values[1], value.type), align=1)
+        value = _convert(context, builder, values[2], vector, VectorType(array.dtype, vector.width))
+        builder.store(value, pointer_to(context, builder, array, values[0], values[1], value.type), align=1)
 
     return types.void(array, types.intp, vector), emit
 
@@ -132,7 +154,7 @@ def peek(_: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         element = context.get_value_type(array.dtype)
-        return builder.load(_pointer(context, builder, array, values[0], values[1], element))
+        return builder.load(pointer_to(context, builder, array, values[0], values[1], element))
 
     return array.dtype(array, types.intp), emit
 
@@ -142,10 +164,10 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start fetching a cache line that will be written. An index out of bounds does no harm."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = _pointer(context, builder, array, values[0], values[1], _I8)
-        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _I32, _I32, _I32])
+        pointer = pointer_to(context, builder, array, values[0], values[1], I8)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, I32, I32, I32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [pointer, _I32(1), _I32(3), _I32(1)])
+        builder.call(function, [pointer, I32(1), I32(3), I32(1)])
 
     return types.void(array, types.intp), emit
 
@@ -156,7 +178,7 @@ def lane(_: Any, vector: Any, index: Any) -> Any:
     return vector.dtype(vector, types.intp), lambda c, builder, s, values: builder.extract_element(*values)
 
 
-def _convert(context: Any, builder: Any, value: Any, given: _Vector, wanted: _Vector) -> Any:
+def _convert(context: Any, builder: Any, value: Any, given: VectorType, wanted: VectorType) -> Any:
     if given == wanted:
         return value
     grows = wanted.dtype.bitwidth > given.dtype.bitwidth
@@ -172,7 +194,7 @@ def _convert(context: Any, builder: Any, value: Any, given: _Vector, wanted: _Ve
 @intrinsic
 def convert(_: Any, vector: Any, like: Any) -> Any:
     """Convert each lane to the element type of ``like``, an array or a vector."""
-    kind = _Vector(like.dtype, vector.width)
+    kind = VectorType(like.dtype, vector.width)
     return kind(vector, like), lambda c, builder, s, values: _convert(c, builder, values[0], vector, kind)
 
 
@@ -180,7 +202,7 @@ def convert(_: Any, vector: Any, like: Any) -> Any:
 def reinterpret(_: Any, vector: Any) -> Any:
     """Read the bits of floats as integers, or the reverse."""
     family = "int" if isinstance(vector.dtype, types.Float) else "float"
-    kind = _Vector(getattr(types, f"{family}{vector.dtype.bitwidth}"), vector.width)
+    kind = VectorType(getattr(types, f"{family}{vector.dtype.bitwidth}"), vector.width)
     return kind(vector), lambda c, builder, s, values: builder.bitcast(values[0], c.get_value_type(kind))
 
 
@@ -188,62 +210,13 @@ def _zeros(width: int) -> Any:
     @intrinsic
     def zeros(_: Any, like: Any) -> Any:
         """Return zeros of the element type of ``like``."""
-        kind = _Vector(like.dtype, width)
+        kind = VectorType(like.dtype, width)
         return kind(like), lambda context, b, s, v: ir.Constant(context.get_value_type(kind), None)
 
     return zeros
 
 
 zeros, zeros32 = _zeros(WIDE), _zeros(32)
-
-
-def _pick_bytes(builder: Any, table: Any, index: Any) -> Any:
-    """Look up 16-bit entries with AVX2's byte shuffle, which knows 16 entries and gives 0 for a negative index."""
-    row = ir.VectorType(_I8, 32)
-    pick = cgutils.get_or_insert_function(builder.module, ir.FunctionType(row, [row] * 2), "llvm.x86.avx2.pshuf.b")
-    places, planes = builder.trunc(index, row), []
-    for byte in range(2):
-        found = before = row(None)
-        for start in range(0, 64, 16):  # each quarter of the table cancels the one before it
-            quarter = _shuffle(builder, table, table, [2 * (start + k % 16) + byte for k in range(32)])
-            picked = builder.call(pick, [builder.xor(quarter, before), builder.sub(places, row([start] * 32))])
-            found, before = builder.xor(found, picked), quarter
-        planes.append(found)
-    return builder.bitcast(
-        _shuffle(builder, planes[0], planes[1], [k // 2 + 32 * (k % 2) for k in range(64)]), index.type
-    )
-
-
-@intrinsic
-def lookup64(_: Any, table: Any, indices: Any) -> Any:
-    """Return ``table[indices % 64]``, for 32 indices into an int16 table or ``WIDE`` into an int32 one."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        index, width = values[1], indices.width
-        if WIDE == 8 and width == 32 and "+avx2" in _FEATURES:
-            whole = builder.load(
-                _pointer(context, builder, table, values[0], _I32(0), ir.VectorType(_I8, 128)), align=1
-            )
-            return _pick_bytes(builder, whole, index)
-        if WIDE == 8:
-            result = ir.Constant(index.type, ir.Undefined)
-            for k in map(_I32, range(width)):
-                place = builder.and_(builder.extract_element(index, k), index.type.element(63))
-                found = builder.load(_pointer(context, builder, table, values[0], place, index.type.element))
-                result = builder.insert_element(result, found, k)
-            return result
-        # The table fits a few registers, and one instruction picks from two of them.
-        name = f"llvm.x86.avx512.vpermi2var.{'hi' if width == 32 else 'd'}.512"
-        pick = cgutils.get_or_insert_function(builder.module, ir.FunctionType(index.type, [index.type] * 3), name)
-        pointers = (_pointer(context, builder, table, values[0], _I32(k), index.type) for k in range(0, 64, width))
-        parts = [builder.load(pointer, align=1) for pointer in pointers]
-        lower = builder.call(pick, [parts[0], index, parts[1]])
-        if width == 32:
-            return lower
-        in_lower = builder.icmp_unsigned("==", builder.and_(index, index.type([32] * 16)), index.type(None))
-        return builder.select(in_lower, lower, builder.call(pick, [parts[2], index, parts[3]]))
-
-    return indices(table, indices), emit
 
 
 @intrinsic
@@ -281,9 +254,9 @@ def total(_: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         value = values[0]
         while (half := value.type.count // 2) > 0:
-            halves = (_shuffle(builder, value, value, range(start, start + half)) for start in (0, half))
+            halves = (shuffle(builder, value, value, range(start, start + half)) for start in (0, half))
             value = builder.fadd(*halves)
-        return builder.extract_element(value, _I32(0))
+        return builder.extract_element(value, I32(0))
 
     return vector.dtype(vector), emit
 
@@ -293,16 +266,16 @@ def transpose8(_: Any, source: Any, start: Any, step: Any, target: Any, to: Any,
     """Copy an 8×8 block transposed. Rows lie ``step`` and ``target_step`` elements apart."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = context.get_value_type(_Vector(source.dtype, 8))
+        vector = context.get_value_type(VectorType(source.dtype, 8))
 
         def row_pointers(kind: Any, array: Any, first: Any, apart: Any) -> list[Any]:
             indices = (builder.add(first, builder.mul(apart, apart.type(row))) for row in range(8))
-            return [_pointer(context, builder, kind, array, index, vector) for index in indices]
+            return [pointer_to(context, builder, kind, array, index, vector) for index in indices]
 
         rows = [builder.load(pointer, align=1) for pointer in row_pointers(source, *values[:3])]
         for bit in (1, 2, 4):  # swap one bit of the row number with that of the column
             rows = [
-                _shuffle(
+                shuffle(
                     builder, rows[r & ~bit], rows[r | bit], [c & ~bit | r & bit | 8 * bool(c & bit) for c in range(8)]
                 )
                 for r in range(8)

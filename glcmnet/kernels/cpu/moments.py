@@ -1,4 +1,4 @@
-"""Means and central moments, from running window sums of eight tables at a time.
+"""Means and central moments, from running window sums of ``GROUP`` tables at a time.
 
 The cost depends on neither the window nor the levels. Sums are float64 or int32, and exact for hard pairs.
 """
@@ -7,54 +7,58 @@ import numpy as np
 
 from glcmnet.arrays import Array
 from glcmnet.kernels.cpu.lanes import WIDE, Lanes, convert, fma, load, load8, peek, store, total, transpose8, where
-from glcmnet.kernels.cpu.pairs import Tile
-from glcmnet.kernels.cpu.support import aligned, clear, compiled, inlined, load_some, store_some
+from glcmnet.kernels.cpu.pairs import WindowTile
+from glcmnet.kernels.cpu.support import aligned, clear, compiled, inlined, load_some, row_reader, store_some
+from glcmnet.kernels.tables import GROUP, MomentRecipe
 
 SPAN = 128
 """The most windows in a row of a tile, and the pitch of per-window scratch."""
 
+_recipe = row_reader(MomentRecipe)
+
 
 @inlined
-def _pair_value(tile: Tile, entry: int, table: Array, cells: Array, weights: Array) -> Lanes:
-    value = load8(table, 8 * peek(cells, entry))
+def _pair_value(tile: WindowTile, entry: int, table: Array, cells: Array, weights: Array) -> Lanes:
+    value = load8(table, GROUP * peek(cells, entry))
     if tile.parts == 3:
         value *= peek(weights, entry)
         for other in (entry + tile.columns, entry + 2 * tile.columns):
-            value = fma(load8(table, 8 * peek(cells, other)), peek(weights, other), value)
+            value = fma(load8(table, GROUP * peek(cells, other)), peek(weights, other), value)
     return value
 
 
 @compiled
-def _slide_down(tile: Tile, row: int, table: Array, cells: Array, weights: Array, column_sums: Array) -> None:
+def _slide_down(tile: WindowTile, row: int, table: Array, cells: Array, weights: Array, column_sums: Array) -> None:
     """Bring the sums of each column of pairs to the box of rows that ends at ``row``."""
-    entering = row * tile.columns * tile.parts
-    leaving = (row - tile.box_rows) * tile.columns * tile.parts
-    for x in range(tile.columns):
-        change = _pair_value(tile, entering + x, table, cells, weights)
-        if leaving >= 0:
-            change -= _pair_value(tile, leaving + x, table, cells, weights)
-        store(column_sums, 8 * x, load8(column_sums, 8 * x) + change)
+    line = tile.columns * tile.parts
+    for entering in range(row * tile.slices * line, (row + 1) * tile.slices * line, line):
+        leaving = entering - tile.box_rows * tile.slices * line
+        for x in range(tile.columns):
+            change = _pair_value(tile, entering + x, table, cells, weights)
+            if leaving >= 0:
+                change -= _pair_value(tile, leaving + x, table, cells, weights)
+            store(column_sums, GROUP * x, load8(column_sums, GROUP * x) + change)
 
 
 @compiled
-def _slide_along(tile: Tile, column_sums: Array, boxes: Array, sums: Array) -> None:
-    """Write the window sums of one row to ``sums``, a row of ``SPAN`` for each of eight tables."""
+def _slide_along(tile: WindowTile, column_sums: Array, boxes: Array, sums: Array) -> None:
+    """Write the window sums of one row to ``sums``, a row of ``SPAN`` for each table of the group."""
     running = load8(column_sums, 0)
     for x in range(1, tile.box_columns):
-        running += load8(column_sums, 8 * x)
+        running += load8(column_sums, GROUP * x)
     store(boxes, 0, running)
     for x in range(tile.columns - tile.box_columns):
-        running += load8(column_sums, 8 * (x + tile.box_columns)) - load8(column_sums, 8 * x)
-        store(boxes, 8 * (x + 1), running)
-    for x in range(0, tile.width, 8):
-        transpose8(boxes, 8 * x * tile.stride, 8 * tile.stride, sums, x, SPAN)
+        running += load8(column_sums, GROUP * (x + tile.box_columns)) - load8(column_sums, GROUP * x)
+        store(boxes, GROUP * (x + 1), running)
+    for x in range(0, tile.width, GROUP):
+        transpose8(boxes, GROUP * x * tile.stride, GROUP * tile.stride, sums, x, SPAN)
 
 
 @compiled
-def _scratch(tile: Tile, summands: Array) -> tuple[Array, Array, Array]:
-    column_sums = aligned(len(summands) * 8 * tile.columns, summands.dtype)
-    boxes = aligned(8 * (tile.columns + 8 * tile.stride), summands.dtype)
-    sums = aligned(len(summands) * 8 * SPAN, summands.dtype)
+def _scratch(tile: WindowTile, summands: Array) -> tuple[Array, Array, Array]:
+    column_sums = aligned(len(summands) * GROUP * tile.columns, summands.dtype)
+    boxes = aligned(GROUP * (tile.columns + GROUP * tile.stride), summands.dtype)
+    sums = aligned(len(summands) * GROUP * SPAN, summands.dtype)
     for array in (column_sums, boxes, sums):
         clear(array, array.size)
     return column_sums, boxes, sums
@@ -62,16 +66,16 @@ def _scratch(tile: Tile, summands: Array) -> tuple[Array, Array, Array]:
 
 @compiled
 def _advance(
-    tile: Tile, y: int, summands: Array, cells: Array, weights: Array, scratch: tuple[Array, Array, Array]
+    tile: WindowTile, y: int, summands: Array, cells: Array, weights: Array, scratch: tuple[Array, Array, Array]
 ) -> None:
     """Move on to window row ``y``, leaving its sums in the last of the scratch arrays."""
     column_sums, boxes, sums = scratch
     end = y * tile.stride + tile.box_rows
     for group in range(len(summands)):
-        table, columns = summands[group], column_sums[group * 8 * tile.columns :]
+        table, columns = summands[group], column_sums[group * GROUP * tile.columns :]
         for row in range(end - tile.stride if y else 0, end):
             _slide_down(tile, row, table, cells, weights, columns)
-        _slide_along(tile, columns, boxes, sums[group * 8 * SPAN :])
+        _slide_along(tile, columns, boxes, sums[group * GROUP * SPAN :])
 
 
 @inlined
@@ -102,14 +106,14 @@ def _sum(sums: Array, units: Array, summand: int, x: int) -> Lanes:
 
 
 @inlined
-def _operands(sums: Array, units: Array, recipe: Array, x: int) -> tuple[Lanes, ...]:
-    a, b, c, d = recipe[2], recipe[3], recipe[4], recipe[5]
+def _operands(sums: Array, units: Array, recipe: MomentRecipe, x: int) -> tuple[Lanes, ...]:
+    a, b, c, d = recipe.first, recipe.second, recipe.third, recipe.fourth
     return _sum(sums, units, a, x), _sum(sums, units, b, x), _sum(sums, units, c, x), _sum(sums, units, d, x)
 
 
 @compiled
 def moments_forward(
-    tile: Tile,
+    tile: WindowTile,
     summands: Array,
     units: Array,
     recipes: Array,
@@ -128,10 +132,10 @@ def moments_forward(
             store(pair_counts, y * SPAN + x, count)
             store(inverses, x, _inverse(count))
         for number in range(len(recipes)):
-            recipe = recipes[number]
-            order, start = recipe[1], tile.out + recipe[0] * tile.out_plane + y * tile.out_pitch
+            recipe = _recipe(recipes[number])
+            order, start = recipe.order, tile.out + recipe.output * tile.out_plane + y * tile.out_pitch
             if order == 1:  # most are, and a loop of their own is faster
-                summand = recipe[2]
+                summand = recipe.first
                 for x in range(0, tile.width, WIDE):
                     store_some(
                         out,
@@ -145,7 +149,7 @@ def moments_forward(
                 count, inverse, raw = _sum(sums, units, 0, x), load(inverses, x), _operands(sums, units, recipe, x)
                 if order == 2:
                     value = (count * raw[2] - raw[0] * raw[1]) * inverse
-                    if recipe[6]:  # soft sums round, and a variance is never negative
+                    if recipe.is_variance:  # soft sums round, and a variance is never negative
                         value = where(value > 0, value, 0)
                 else:
                     centred = _centred(count, inverse, raw)
@@ -169,7 +173,7 @@ def _partials(order: int, count: Lanes, inverse: Lanes, raw: tuple[Lanes, ...]) 
 
 @compiled
 def moments_backward(
-    tile: Tile,
+    tile: WindowTile,
     summands: Array,
     units: Array,
     recipes: Array,
@@ -183,8 +187,8 @@ def moments_backward(
     groups = len(summands)
     scratch = _scratch(tile, summands)
     sums, spare = scratch[2], aligned(WIDE, np.float64)
-    by_summand = aligned(groups * 8 * SPAN, np.float64)
-    by_window = aligned(tile.height * groups * 8 * SPAN, np.float64)
+    by_summand = aligned(groups * GROUP * SPAN, np.float64)
+    by_window = aligned(tile.height * groups * GROUP * SPAN, np.float64)
     for y in range(tile.height):
         _advance(tile, y, summands, cells, weights, scratch)
         clear(by_summand, by_summand.size)
@@ -193,39 +197,48 @@ def moments_backward(
             inverse = _inverse(count)
             store(pair_counts, y * SPAN + x, count)
             for number in range(len(recipes)):
-                recipe = recipes[number]
-                start = tile.out + recipe[0] * tile.out_plane + y * tile.out_pitch + x
+                recipe = _recipe(recipes[number])
+                start = tile.out + recipe.output * tile.out_plane + y * tile.out_pitch + x
                 upstream = load_some(grad, start, tile.width - x, spare) * inverse
-                partials = _partials(recipe[1], count, inverse, _operands(sums, units, recipe, x))
-                for k in range(4):
-                    at = recipe[2 + k] * SPAN + x
+                partials = _partials(recipe.order, count, inverse, _operands(sums, units, recipe, x))
+                operands = recipe.first, recipe.second, recipe.third, recipe.fourth
+                for k in range(len(operands)):
+                    at = operands[k] * SPAN + x
                     store(by_summand, at, fma(upstream, partials[k], load(by_summand, at)))
         clear(by_summand, SPAN)  # a pair's weights add up to 1, so constants pass no gradient
         for group in range(groups):
-            for x in range(0, tile.width, 8):
-                transpose8(by_summand, group * 8 * SPAN + x, SPAN, by_window, 8 * ((y * groups + group) * SPAN + x), 8)
+            for x in range(0, tile.width, GROUP):
+                transpose8(
+                    by_summand,
+                    group * GROUP * SPAN + x,
+                    SPAN,
+                    by_window,
+                    GROUP * ((y * groups + group) * SPAN + x),
+                    GROUP,
+                )
 
-    clear(pulls, 3 * tile.rows * tile.columns)
+    clear(pulls, 3 * tile.slices * tile.rows * tile.columns)
     for group in range(groups):
-        _spread(tile, summands[group], by_window[group * 8 * SPAN :], groups * 8 * SPAN, cells, pulls)
+        _spread(tile, summands[group], by_window[group * GROUP * SPAN :], groups * GROUP * SPAN, cells, pulls)
 
 
 @compiled
-def _spread(tile: Tile, table: Array, by_window: Array, pitch: int, cells: Array, pulls: Array) -> None:
+def _spread(tile: WindowTile, table: Array, by_window: Array, pitch: int, cells: Array, pulls: Array) -> None:
     """Give each entry the sum, over the windows that hold it, of their gradients times its table row."""
-    margin = 8 * tile.box_columns
-    column_sums = aligned(margin + 8 * tile.columns, np.float64)
+    margin = GROUP * tile.box_columns
+    column_sums = aligned(margin + GROUP * tile.columns, np.float64)
     clear(column_sums, column_sums.size)
     for row in range(tile.rows):
         for top, sign in ((row - tile.box_rows, -1.0), (row, 1.0)):
             if top % tile.stride == 0 and 0 <= top // tile.stride < tile.height:
                 start = top // tile.stride * pitch
                 for x in range(tile.width):
-                    at = margin + 8 * x * tile.stride
-                    store(column_sums, at, fma(load8(by_window, start + 8 * x), sign, load8(column_sums, at)))
-        running = load8(column_sums, 0)
-        for x in range(tile.columns):
-            running += load8(column_sums, margin + 8 * x) - load8(column_sums, 8 * x)
-            for part in range(3):
-                entry = (3 * row + part) * tile.columns + x
-                pulls[entry] += total(running * load8(table, 8 * peek(cells, entry)))
+                    at = margin + GROUP * x * tile.stride
+                    store(column_sums, at, fma(load8(by_window, start + GROUP * x), sign, load8(column_sums, at)))
+        for line in range(row * tile.slices, (row + 1) * tile.slices):
+            running = load8(column_sums, 0)
+            for x in range(tile.columns):
+                running += load8(column_sums, margin + GROUP * x) - load8(column_sums, GROUP * x)
+                for part in range(3):
+                    entry = (3 * line + part) * tile.columns + x
+                    pulls[entry] += total(running * load8(table, GROUP * peek(cells, entry)))

@@ -1,6 +1,7 @@
 """Turn a tile of levels into entries: for each pair, its cells of the matrix and their weights.
 
 A hard pair is one entry. A soft pair is three: (lower, lower), the mixed cell, (upper, upper).
+In a volume, the pairs of all the slices that a window covers are laid into one row, so the kernels see a picture.
 """
 
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from glcmnet.arrays import Array
 from glcmnet.kernels.cpu.support import compiled, inlined
 
 
-class Tile(NamedTuple):
+class WindowTile(NamedTuple):
     """A block of windows of one plane and offset, and the block of pairs under them."""
 
     height: int
@@ -23,7 +24,10 @@ class Tile(NamedTuple):
     rows: int
     columns: int
     parts: int
-    """Entries for each pair. Those of a row lie part after part."""
+    """Entries for each pair."""
+    slices: int
+    """Slices of pairs in a window: 1 in a picture. A row's entries lie slice after slice, then part after part."""
+    slice_pitch: int
     first: int
     """Flat index of the first pair's own pixel in the planes of levels."""
     second: int
@@ -34,6 +38,14 @@ class Tile(NamedTuple):
     """Flat index of the first window's first statistic."""
     out_pitch: int
     out_plane: int
+
+
+@inlined
+def _line_start(tile: WindowTile, line: int) -> int:
+    """Return how far a line of pairs, which is one row of one slice, lies from the tile's first."""
+    if tile.slices == 1:
+        return line * tile.pitch
+    return line // tile.slices * tile.pitch + line % tile.slices * tile.slice_pitch
 
 
 @inlined
@@ -51,12 +63,13 @@ def _split(level: float, levels: int) -> tuple[np.int32, Any]:
 
 @compiled
 def read_pairs(
-    tile: Tile, first: Array, second: Array, levels: int, symmetric: bool, cells: Array, weights: Array
+    tile: WindowTile, first: Array, second: Array, levels: int, symmetric: bool, cells: Array, weights: Array
 ) -> None:
     columns, nowhere = tile.columns, np.int32(levels * levels)
-    for row in range(tile.rows):
-        own, partner = first[tile.first + row * tile.pitch :], second[tile.second + row * tile.pitch :]
-        start = row * columns * tile.parts
+    for line in range(tile.rows * tile.slices):
+        at = _line_start(tile, line)
+        own, partner = first[tile.first + at :], second[tile.second + at :]
+        start = line * columns * tile.parts
         row_cells, row_weights = cells[start:], weights[start:]
         if tile.parts == 1:
             for x in range(columns):
@@ -80,14 +93,14 @@ def read_pairs(
 
 @compiled
 def pull_on_levels(
-    tile: Tile, first: Array, second: Array, levels: int, pulls: Array, grad_first: Array, grad_second: Array
+    tile: WindowTile, first: Array, second: Array, levels: int, pulls: Array, grad_first: Array, grad_second: Array
 ) -> None:
     """Add to the levels' gradients, given ``pulls``: the gradient of each entry's weight."""
     columns = tile.columns
-    for row in range(tile.rows):
-        row_pulls = pulls[3 * row * columns :]
+    for line in range(tile.rows * tile.slices):
+        row_pulls, at = pulls[3 * line * columns :], _line_start(tile, line)
         for x in range(columns):
-            own, partner = tile.first + row * tile.pitch + x, tile.second + row * tile.pitch + x
+            own, partner = tile.first + at + x, tile.second + at + x
             (i, a), (j, b) = _split(first[own], levels), _split(second[partner], levels)
             if (i | j) < 0:
                 continue

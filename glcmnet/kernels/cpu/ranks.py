@@ -10,25 +10,36 @@ import math
 import numpy as np
 
 from glcmnet.arrays import Array
-from glcmnet.kernels.cpu.lanes import WIDE, Lanes, convert, load, load32, lookup64, peek, store, where, zeros32
+from glcmnet.kernels.cpu.lanes import WIDE, Lanes, convert, load, load32, peek, store, where, zeros32
+from glcmnet.kernels.cpu.lookup import lookup64
 from glcmnet.kernels.cpu.moments import SPAN
-from glcmnet.kernels.cpu.pairs import Tile
+from glcmnet.kernels.cpu.pairs import WindowTile
 from glcmnet.kernels.cpu.support import aligned, clear, compiled, inlined, store_some
+from glcmnet.kernels.tables import HistogramRecipe
 
 MOST_PAIRS = 63
+"""In a window. Ranks and counts are looked up in tables of 64 entries, for 0 to 63."""
+_LANES = 32
+"""The 16-bit codes in one vector."""
 _NO_PAIR = np.int16(-256)
 """As a cell, this is the jump from level 255 to level 0, which few tiles hold."""
-_PITCH = SPAN + 32
-_LEFT = 64
+_PITCH = SPAN + _LANES
+"""The length of a row of codes: a tile's windows, and a vector more for the last window's pairs."""
+_LEFT = 2 * _LANES
+"""Room before the first row, for comparisons that reach to the left of it. It keeps vectors aligned."""
 _UNIT = 2**15
+"""One bit of information in fixed point. The largest sum, 63·log₂63 bits, then has a high part below 2¹⁶."""
+_BYTE = 256
+_HIGH, _LOW, _SQUARES, _COUNT = (row * SPAN for row in range(4))
+"""Where each of a window row's four running sums starts."""
 # c·log₂c in fixed point. Its steps are split at the low byte, so that 16-bit lanes can sum them.
-_TERMS = np.rint(_UNIT * np.arange(65) * np.log2(np.maximum(np.arange(65), 1))).astype(np.int32)
-_STEPS_HIGH, _STEPS_LOW = (half.astype(np.int16) for half in np.divmod(np.diff(_TERMS), 256))
+_TERMS = np.rint(_UNIT * np.arange(MOST_PAIRS + 2) * np.log2(np.arange(MOST_PAIRS + 2).clip(1))).astype(np.int32)
+_STEPS_HIGH, _STEPS_LOW = (half.astype(np.int16) for half in np.divmod(np.diff(_TERMS), _BYTE))
 
 
 @compiled
 def _read_codes(
-    tile: Tile, period: int, bins: Array, shares: Array, cells: Array, weights: Array, codes: Array, halves: Array
+    tile: WindowTile, period: int, bins: Array, shares: Array, cells: Array, weights: Array, codes: Array, halves: Array
 ) -> bool:
     """Give each pair a 16-bit code and its cell's share in halves. Fail if a code is ``_NO_PAIR``."""
     clash, inverse = False, np.float32(1 / max(period, 1))
@@ -49,14 +60,20 @@ def _read_codes(
 
 
 @inlined
-def _rank_rows(tile: Tile, row: int, kept: int, codes: Array, prefix: Array, ranks: Array) -> None:
+def _prefix_at(shifts: int, leaves: int) -> int:
+    """Return where the matches of the entering or the leaving row, over the first ``shifts`` shifts, are kept."""
+    return _LANES * (2 * shifts + leaves)
+
+
+@inlined
+def _rank_rows(tile: WindowTile, row: int, kept: int, codes: Array, prefix: Array, ranks: Array) -> None:
     """Rank the pairs of the row that enters and the row that leaves, at each place in a window.
 
     ``ranks[2 * k + leaves, x]`` is the rank of the pair in column x when it is a window's k-th.
     ``kept`` rows lie between the two.
     """
     reach, staying = tile.box_columns - 1, row - kept
-    for x in range(0, tile.columns, 32):
+    for x in range(0, tile.columns, _LANES):
         entering, leaving = _LEFT + row * _PITCH + x, _LEFT + max(staying - 1, 0) * _PITCH + x
         new, old = load32(codes, entering), load32(codes, leaving)
         like_new, like_old = zeros32(codes), zeros32(codes)
@@ -65,23 +82,23 @@ def _rank_rows(tile: Tile, row: int, kept: int, codes: Array, prefix: Array, ran
                 near = load32(codes, _LEFT + (staying + other) * _PITCH + x + shift - reach)
                 like_new = where(near == new, like_new + 1, like_new)
                 like_old = where(near == old, like_old + 1, like_old)
-            store(prefix, 64 * shift + 64, like_new)
-            store(prefix, 64 * shift + 96, like_old)
+            store(prefix, _prefix_at(shift + 1, 0), like_new)
+            store(prefix, _prefix_at(shift + 1, 1), like_old)
         for leaves in range(2):
             start, code = (leaving, old) if leaves else (entering, new)
             in_row = zeros32(codes)
             for k in range(reach + 1):
-                last, first = 64 * (2 * reach + 1 - k) + 32 * leaves, 64 * (reach - k) + 32 * leaves
+                last, first = _prefix_at(2 * reach + 1 - k, leaves), _prefix_at(reach - k, leaves)
                 rank = load32(prefix, last) - load32(prefix, first) + in_row
                 store(ranks, (2 * k + leaves) * _PITCH + x, where(code == _NO_PAIR, 0, rank))
                 in_row = where(load32(codes, start - k - 1) == code, in_row + 1, in_row)
 
 
 @inlined
-def _accumulate(tile: Tile, row: int, leaves: int, ranks: Array, halves: Array, sums: Array) -> None:
+def _accumulate(tile: WindowTile, row: int, leaves: int, ranks: Array, halves: Array, sums: Array) -> None:
     """Add a row's steps to four sums for each window: high and low Σc·log₂c, Σc², and Σc, in halves."""
     sign = 1 - 2 * leaves
-    for x in range(0, tile.width, 32):
+    for x in range(0, tile.width, _LANES):
         high, low, squares, count = zeros32(sums), zeros32(sums), zeros32(sums), zeros32(sums)
         for k in range(tile.box_columns):
             rank = load32(ranks, (2 * k + leaves) * _PITCH + x + k)
@@ -90,37 +107,46 @@ def _accumulate(tile: Tile, row: int, leaves: int, ranks: Array, halves: Array, 
             low += lookup64(_STEPS_LOW, rank)
             squares += rank * share
             count += share
-        for k, step in enumerate((high, low, squares + squares + count, count)):
-            store(sums, k * SPAN + x, load32(sums, k * SPAN + x) + step * sign)
+        # A count that grows from r to r + 1 adds 2r + 1 to Σc².
+        for at, step in ((_HIGH, high), (_LOW, low), (_SQUARES, squares + squares + count), (_COUNT, count)):
+            store(sums, at + x, load32(sums, at + x) + step * sign)
 
 
 @inlined
 def _information(sums: Array, x: int, count: Lanes) -> Lanes:
     """Return n·log₂n − Σc·log₂c in fixed point, plus one bit for each pair that two cells share."""
-    terms = (convert(load(sums, x), _TERMS) & 0xFFFF) * 256 + convert(load(sums, SPAN + x), _TERMS)
-    shared = convert(count + count, _TERMS) - convert(load(sums, 3 * SPAN + x), _TERMS)
+    high = convert(load(sums, _HIGH + x), _TERMS) & 0xFFFF  # it may have wrapped round into the sign
+    terms = high * _BYTE + convert(load(sums, _LOW + x), _TERMS)
+    shared = convert(count + count, _TERMS) - convert(load(sums, _COUNT + x), _TERMS)
     return convert(lookup64(_TERMS, convert(count, _TERMS)) - terms + shared * _UNIT, count)
 
 
 @compiled
 def ranks_forward(
-    tile: Tile, recipe: Array, bins: Array, shares: Array, cells: Array, weights: Array, pair_counts: Array, out: Array
+    tile: WindowTile,
+    recipe: HistogramRecipe,
+    bins: Array,
+    shares: Array,
+    cells: Array,
+    weights: Array,
+    pair_counts: Array,
+    out: Array,
 ) -> bool:
     """Write the summaries of one histogram of hard pairs in float32, and return True, if this method suits it."""
-    views, squares_out, entropy_out, maximum_out = recipe[1], recipe[2], recipe[3], recipe[4]
     small = tile.box_rows * tile.box_columns <= MOST_PAIRS and tile.box_columns <= _PITCH - SPAN
-    if not small or tile.stride > 1 or views > 1 or maximum_out >= 0:
+    if not small or tile.stride > 1 or tile.slices > 1 or recipe.views > 1 or recipe.maximum >= 0:
         return False
     codes, halves = aligned((tile.rows + 1) * _PITCH, np.int16), aligned((tile.rows + 1) * _PITCH, np.int16)
-    if not _read_codes(tile, recipe[5], bins, shares, cells, weights, codes, halves):
+    if not _read_codes(tile, recipe.period, bins, shares, cells, weights, codes, halves):
         return False
-    prefix, ranks = aligned(128 * tile.box_columns, np.int16), aligned(2 * tile.box_columns * _PITCH, np.int16)
-    sums = aligned(4 * SPAN, np.int16)
-    clear(prefix, 64)
+    prefix = aligned(_prefix_at(2 * tile.box_columns, 0), np.int16)
+    ranks = aligned(2 * tile.box_columns * _PITCH, np.int16)
+    sums = aligned(_COUNT + SPAN, np.int16)
+    clear(prefix, _prefix_at(1, 0))
     clear(sums, sums.size)
     for row in range(tile.rows):
         kept = min(row, tile.box_rows - 1)
-        if kept == 6:  # a constant lets the compiler unroll the usual windows
+        if kept == 6:  # a constant lets the compiler unroll the usual 7×7 window, for offsets along and across rows
             _rank_rows(tile, row, 6, codes, prefix, ranks)
         elif kept == 5:
             _rank_rows(tile, row, 5, codes, prefix, ranks)
@@ -135,10 +161,10 @@ def ranks_forward(
         for x in range(0, tile.width, WIDE):
             start, count = tile.out + y * tile.out_pitch + x, load(pair_counts, y * SPAN + x)
             inverse = where(count > 0, 1 / count, 0)
-            if squares_out >= 0:
-                value = convert(load(sums, 2 * SPAN + x), count) / where(count > 0, 2 * count * count, 1)
-                store_some(out, start + squares_out * tile.out_plane, value, tile.width - x, tile.out_pitch)
-            if entropy_out >= 0:
+            if recipe.squares >= 0:
+                value = convert(load(sums, _SQUARES + x), count) / where(count > 0, 2 * count * count, 1)
+                store_some(out, start + recipe.squares * tile.out_plane, value, tile.width - x, tile.out_pitch)
+            if recipe.entropy >= 0:
                 value = _information(sums, x, count) * inverse * (math.log(2) / _UNIT)
-                store_some(out, start + entropy_out * tile.out_plane, value, tile.width - x, tile.out_pitch)
+                store_some(out, start + recipe.entropy * tile.out_plane, value, tile.width - x, tile.out_pitch)
     return True

@@ -1,5 +1,6 @@
 """What every CPU kernel uses: compiling, aligned scratch, partial vectors and a vector logarithm."""
 
+import inspect
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,6 +10,7 @@ from typing import Any, cast
 import numba
 import numpy as np
 from numba.extending import overload
+from numba.np.unsafe.ndarray import to_fixed_tuple
 from numpy.polynomial import Chebyshev, Polynomial
 
 from glcmnet.arrays import Array
@@ -16,12 +18,14 @@ from glcmnet.kernels.cpu.lanes import WIDE, Lanes, convert, fma, lane, load, pre
 
 _njit: Any = numba.njit  # its annotations leave out the options used here
 _INTERNAL: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_SHARED_SOURCES = Path(__file__), Path(__file__).parents[1] / "tables.py"
 
 
 def entry_point[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a kernel that Python calls, cached on disk where there is a writable folder."""
     # Numba notices edits to this function's own file only, so the cache's name covers the files it calls.
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    neighbours = sorted(Path(inspect.getfile(function)).parent.glob("*.py"))
+    sources = b"".join(path.read_bytes() for path in (*neighbours, *_SHARED_SOURCES))
     function.__qualname__ += f"_{zlib.crc32(sources):08x}"
     kernel = _njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     with suppress(RuntimeError):  # a read-only install and home: compile in each process instead
@@ -37,6 +41,12 @@ def compiled[Function: Callable[..., Any]](function: Function) -> Function:
 def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a helper of inner loops. It counts no references, so it must not allocate."""
     return cast(Function, _njit(function, forceinline=True, _nrt=False, **_INTERNAL))
+
+
+def row_reader(columns: Any) -> Callable[[Array], Any]:
+    """Return a compiled function that reads a row of a table as the named tuple ``columns``."""
+    count, as_tuple = len(columns._fields), cast(Any, to_fixed_tuple)
+    return compiled(lambda row: columns(*as_tuple(row, count)))
 
 
 @compiled
