@@ -1,56 +1,93 @@
-"""From decoded pixels to what a model takes."""
+"""From stored pixels to what a model takes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
+from einops import rearrange
 from torch import Tensor
 from torch.nn.functional import interpolate
 
 from glcmnet.arrays import Array
-from glcmnet.config.schema import Data
 from glcmnet.console import UserError
-from glcmnet.data.images import unit_range
+from glcmnet.data.ranges import Ends, strips
+from glcmnet.io.images import Raster, array_raster
 from glcmnet.layer.quantizer import LUMA
+
+
+def to_unit(values: Tensor, low: float | Tensor, high: float | Tensor, channels: int) -> Tensor:
+    """Bring floats (..., C, H, W) to 0..1, in place, and turn grey to colour or colour to grey."""
+    values = values.sub_(low).div_(high - low).clamp_(0, 1)
+    if values.shape[-3] > channels:
+        red, green, blue = (plane * weight for plane, weight in zip(values.split(1, -3), LUMA, strict=True))
+        return red + green + blue
+    return values.expand(*values.shape[:-3], channels, -1, -1)
 
 
 @dataclass(frozen=True)
 class Picture:
-    """Pixels (H, W, C), perhaps on disk, that become floats in 0..1 a region at a time."""
+    """An image, perhaps on disk, that becomes floats in 0..1 a region at a time. Missing pixels become NaN."""
 
-    pixels: Array
-    low: float
-    high: float
+    raster: Raster
+    ends: Ends
+    """The stored values that stand for 0 and 1."""
     channels: int
+    hidden: Callable[[slice, slice], Array] | None = None
+    """Gives further pixels of a region that count as missing."""
 
     @classmethod
-    def of(cls, pixels: Array, data: Data, channels: int, source: object) -> "Picture":
-        if pixels.shape[2] != channels and {pixels.shape[2], channels} != {1, 3}:
-            raise UserError(f"{source} has {pixels.shape[2]} channels, but the model takes {channels}: see data.bands")
-        return cls(pixels, *unit_range(pixels, data.value_range, source), channels)
+    def of(cls, raster: Raster, ends: Ends, channels: int, name: object) -> Self:
+        bands = raster.shape[2]
+        if bands != channels and {bands, channels} != {1, 3}:
+            raise UserError(f"{name} has {bands} channels, but the model takes {channels}: see data.bands")
+        return cls(raster, ends, channels)
+
+    @classmethod
+    def of_floats(cls, values: Tensor) -> Self:
+        """Return the picture of values (C, H, W) in 0..1."""
+        return cls(array_raster(rearrange(values, "c h w -> h w c").numpy()), (0, 1), len(values))
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.pixels.shape[0], self.pixels.shape[1]
+        return self.raster.shape[0], self.raster.shape[1]
+
+    def read(self, rows: slice, columns: slice) -> tuple[Array, Array | None]:
+        """Return a region's stored values (h, w, C), and which are missing."""
+        pixels, missing = self.raster.read(rows, columns)
+        if self.hidden is not None:
+            missing = self.hidden(rows, columns) | (False if missing is None else missing)
+        return pixels, missing
 
     def __getitem__(self, region: slice | tuple[slice, slice]) -> Tensor:
         """Return a region as (C, h, w)."""
-        values = torch.from_numpy(np.array(self.pixels[region].transpose(2, 0, 1), np.float32, order="C"))
-        values = values.sub_(self.low).div_(self.high - self.low).clamp_(0, 1)
-        if len(values) > self.channels:
-            return (values * torch.tensor(LUMA)[:, None, None]).sum(0, keepdim=True)
-        return values.expand(self.channels, -1, -1)
+        return self.floats(*self.read(*(region if isinstance(region, tuple) else (region, slice(None)))))
 
-    def resized(self, size: tuple[int, int] | None) -> "Picture":
+    def floats(self, pixels: Array, missing: Array | None = None) -> Tensor:
+        values = np.array(rearrange(pixels, "h w c -> c h w"), np.float32, order="C")
+        if missing is not None:
+            values[:, missing] = np.nan
+        return to_unit(torch.from_numpy(values), *self.ends, self.channels)
+
+    def thinned(self, step: int) -> Tensor:
+        """Return every ``step``-th row and column."""
+        every = np.s_[::step, ::step]
+        parts = strips(self, step)
+        return torch.cat([self.floats(part[every], None if gaps is None else gaps[every]) for _, part, gaps in parts], 1)
+
+    def resized(self, size: tuple[int, int] | None) -> Self:
         if size in (None, self.shape):
             return self
-        values = interpolate(self[:][None], size, mode="bilinear", antialias=True)[0]
-        return Picture(values.permute(1, 2, 0).numpy(), 0, 1, self.channels)
+        return self.of_floats(interpolate(self[:][None], size, mode="bilinear", antialias=True)[0])
+
+
+def nearest_indices(new: int, old: int) -> Array:
+    """Return the old pixel under the centre of each new one, along one axis."""
+    return (2 * np.arange(new) + 1) * old // (2 * new)
 
 
 def resize_labels(labels: Array, size: tuple[int, int] | None) -> Array:
     if size is None or size == labels.shape:
         return labels
-    return labels[
-        np.ix_(*((2 * np.arange(new) + 1) * old // (2 * new) for new, old in zip(size, labels.shape, strict=True)))
-    ]
+    return labels[np.ix_(*map(nearest_indices, size, labels.shape))]

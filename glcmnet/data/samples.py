@@ -4,42 +4,54 @@ Sample number n is a function of the seed and n alone. So sources, workers, rank
 all see one stream, and nothing about it needs saving.
 """
 
-import dataclasses
 from collections.abc import Sequence
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from einops import rearrange
 from numpy.random import Generator
 from torch import Tensor
-from torch.utils.data import Dataset
+from torch.utils.data import Dataset, default_collate
 
 from glcmnet.arrays import Array
-from glcmnet.config.schema import Config
-from glcmnet.console import UserError
-from glcmnet.data.augment import NO_AUGMENTATION, Crop, Planes, relight
+from glcmnet.console import track
+from glcmnet.data.augment import draw_light, relight, render, stack_cuts
+from glcmnet.data.cache import ArrayCache
 from glcmnet.data.classes import IGNORED
-from glcmnet.data.mosaics import PatchPairs, mosaic
-from glcmnet.data.pictures import Picture
-from glcmnet.data.split import Split
-from glcmnet.data.store import Store
-from glcmnet.data.survey import Item
+from glcmnet.data.crops import Crop, Cut
+from glcmnet.data.examples import Example
+from glcmnet.data.options import Augmentation
+from glcmnet.tiling import Span, tiles
 
-Sample = tuple[Tensor, Tensor]
+Batch = dict[str, Any]
+"""An ``image`` (N, C, H, W) with any stored maps appended, its ``mask``, and the ``halo`` that has no labels."""
 
-MOSAICS_IN_AN_EPOCH = 256
-_VALIDATION_MOSAICS = 64
 _REDRAWS = 20
+_FEWEST_CROPS_ON_LABELS = 32
+"""In an epoch, as one crop of each image would be a single step for a scene."""
+_PIECE, _CONTEXT = 2048, 96
+"""Larger images are validated in pieces of this side, each with such a rim."""
 
 
-class Samples(Dataset[Sample]):
-    """Images (C, H, W), with any stored maps appended, and their labels. ``len`` is one epoch."""
-
-    halo = 0
-    """Pixels on each side of an image that have no labels."""
+class Samples(Dataset[Any]):
+    """Numbered samples. ``len`` is one epoch, and training numbers go on past it."""
 
     def __len__(self) -> int:
         raise NotImplementedError
+
+    def fill_cache(self) -> None:
+        """Decode once what the samples are made from."""
+
+    def collate(self, samples: list[Any]) -> Any:
+        """Return what a loader sends for a batch."""
+        return default_collate(samples)
+
+    def finish(self, sent: Any) -> Any:
+        """Return the batch, made on the device that holds what was sent."""
+        return sent
 
 
 @lru_cache(maxsize=4)
@@ -47,95 +59,118 @@ def _order(seed: int, epoch: int, length: int) -> Array:
     return np.random.default_rng([seed, 0, epoch]).permutation(length)
 
 
-def _draw(seed: int, number: int, length: int) -> tuple[int, Generator]:
-    """Return the item that sample ``number`` comes from, and its random generator."""
+def draw_sample(seed: int, number: int, length: int) -> tuple[int, Generator]:
+    """Return the index that sample ``number`` comes from, and its random generator."""
     return int(_order(seed, number // length, length)[number % length]), np.random.default_rng([seed, 1, number])
 
 
+class _Stored(NamedTuple):
+    """An array (H, W, C) as a source of cuts."""
+
+    array: Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    def read(self, rows: slice, columns: slice) -> tuple[Array, None]:
+        return self.array[rows, columns], None
+
+
+@dataclass
 class Crops(Samples):
-    def __init__(self, items: Sequence[Item], store: Store, config: Config) -> None:
-        self.items, self.store, self.config = items, store, config
-        self.augment = config.augment if config.augment.enabled else NO_AUGMENTATION
-        if config.glcm.source == "in_model":
-            # Stored maps see past a crop's edge, so in-model maps get that context too.
-            reach, stride = max(window or 0 for window in config.glcm.window) // 2, config.glcm.stride
-            self.halo = -(-reach // stride) * stride
+    examples: Sequence[Example]
+    cache: ArrayCache
+    size: int
+    augment: Augmentation
+    seed: int
+    on_labels: bool = False
+    """Draw a class, each equally often, and then a crop around one of its pixels."""
+    boundary_share: float = 0
+    halo: int = 0
+    step: int = 1
 
     def __len__(self) -> int:
-        return len(self.items)
+        return max(len(self.examples), self.on_labels * _FEWEST_CROPS_ON_LABELS)
 
-    def __getitem__(self, number: int) -> Sample:
-        data = self.config.data
-        index, random = _draw(self.config.seed, number, len(self))
-        item = self.items[index]
-        mask = Planes(self.store.labels(item)[None])
-        for _ in range(_REDRAWS if random.random() < data.boundary_share else 1):
-            crop = Crop.draw(mask.shape, data.crop, self.augment, random, self.config.glcm.stride)
-            labels = crop.cut(mask, IGNORED, mode="nearest")[0].long()
-            if labels.min() < labels.where(labels != IGNORED, 0).max():
+    def fill_cache(self) -> None:
+        for example in track(self.examples, "Caching"):
+            self.cache.fill(example)
+
+    @cached_property
+    def _pixels(self) -> Array:
+        return np.array([example.class_pixels for example in self.examples])
+
+    def _anchored(self, random: Generator) -> tuple[Example, Array | None]:
+        label = random.choice(np.flatnonzero(self._pixels.any(0)))
+        example = self.examples[random.choice(np.flatnonzero(self._pixels[:, label]))]
+        anchors = self.cache.anchors(example)
+        own = anchors[anchors[:, 0] == label, 1:]
+        return example, random.choice(own) if len(own) else None  # resizing may lose a speck
+
+    def __getitem__(self, number: int) -> dict[str, Any]:
+        index, random = draw_sample(self.seed, number, len(self.examples))
+        example, anchor = self._anchored(random) if self.on_labels else (self.examples[index], None)
+        mask = _Stored(self.cache.labels(example)[..., None])
+        for left in reversed(range(_REDRAWS if random.random() < self.boundary_share else 1)):
+            crop = Crop.draw(mask.shape, self.size, self.augment, random, self.step, anchor)
+            labels = crop.cut(mask)
+            if not left or self._holds_two_classes(labels):
                 break
-        image = relight(crop.cut(self.store.picture(item), torch.nan, self.halo), self.augment, random)
-        if self.store.compute_maps:
-            image = torch.cat([image, crop.cut(Planes(self.store.maps(item)), 0, mode="bilinear")])
-        return image, labels
+        picture = self.cache.picture(example)
+        sample = {"image": crop.cut(picture, picture.ends, self.halo), "mask": labels}
+        if self.cache.compute_maps:
+            sample["maps"] = crop.cut(_Stored(rearrange(self.cache.maps(example), "f h w -> h w f")))
+        return sample | {"light": draw_light(random, picture.channels)}
+
+    def _holds_two_classes(self, cut: Cut) -> bool:
+        labels = render(stack_cuts([cut]), self.size, "nearest", IGNORED)
+        return bool(labels.min() < labels.where(labels != IGNORED, 0).max())
+
+    def collate(self, samples: list[Any]) -> dict[str, Any]:
+        lights = torch.from_numpy(np.stack([sample.pop("light") for sample in samples]))
+        return {name: stack_cuts([sample[name] for sample in samples]) for name in samples[0]} | {"light": lights}
+
+    def finish(self, sent: dict[str, Any]) -> Batch:
+        images = render(sent["image"], self.size + 2 * self.halo, "bicubic", torch.nan, self.cache.reader.channels)
+        images = relight(images, sent["light"], self.augment)
+        if "maps" in sent:
+            images = torch.cat([images, render(sent["maps"], self.size, "bilinear", 0)], dim=1)
+        labels = render(sent["mask"], self.size, "nearest", IGNORED)[:, 0].long()
+        return {"image": images, "mask": labels, "halo": self.halo}
 
 
+@dataclass
 class WholeImages(Samples):
-    def __init__(self, items: Sequence[Item], store: Store) -> None:
-        self.items, self.store = items, store
+    """Images as they are. Large ones come in pieces, and only those that have labels."""
+
+    examples: Sequence[Example]
+    cache: ArrayCache
+
+    def fill_cache(self) -> None:
+        for example in track(self.examples, "Caching"):
+            self.cache.fill(example)
+
+    @cached_property
+    def _pieces(self) -> list[tuple[Example, tuple[Span, ...]]]:
+        pieces = []
+        for example in self.examples:
+            own = tiles(self.cache.resize or example.shape[:2], _PIECE, _CONTEXT)
+            pieces += [
+                (example, spans)
+                for spans in own
+                if len(own) == 1 or (self.cache.labels(example)[spans[0].place, spans[1].place] != IGNORED).any()
+            ]
+        return pieces
 
     def __len__(self) -> int:
-        return len(self.items)
+        return len(self._pieces)
 
-    def __getitem__(self, index: int) -> Sample:
-        item = self.items[index]
-        image = self.store.picture(item)[:]
-        if self.store.compute_maps:
-            image = torch.cat([image, torch.tensor(self.store.maps(item))])
-        return image, torch.tensor(self.store.labels(item))
-
-
-class FromTextures(Samples):
-    """Mosaics or patch pairs. Each is new, so ``precomputed`` maps are made as it is loaded."""
-
-    def __init__(self, textures: Sequence[Picture], store: Store, config: Config, validating: bool = False) -> None:
-        self.textures, self.store, self.config, self.validating = textures, store, config, validating
-        self.augment = config.augment if config.augment.enabled and not validating else NO_AUGMENTATION
-        self.patches = PatchPairs(textures) if config.data.sampling == "patch_pairs" and not validating else None
-
-    def __len__(self) -> int:
-        return len(self.patches or range(_VALIDATION_MOSAICS if self.validating else MOSAICS_IN_AN_EPOCH))
-
-    def __getitem__(self, number: int) -> Sample:
-        index, random = _draw(self.config.data.split_seed if self.validating else self.config.seed, number, len(self))
-        if self.patches:
-            image, labels = self.patches[index]
-        else:
-            image, labels = mosaic(self.textures, self.config.data.crop, self.augment, random)
-        if self.store.compute_maps:
-            image = torch.cat([image, self.store.compute_maps(image[None])[0]])
+    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
+        example, (rows, columns) = self._pieces[index]
+        image = self.cache.picture(example)[rows.read, columns.read]
+        if self.cache.compute_maps:
+            image = torch.cat([image, torch.tensor(self.cache.maps(example)[:, rows.read, columns.read])])
+        labels = torch.full(image.shape[1:], IGNORED, dtype=torch.uint8)
+        labels[rows.keep, columns.keep] = torch.tensor(self.cache.labels(example)[rows.place, columns.place])
         return image, labels
-
-
-def class_textures(items: Sequence[Item], store: Store) -> list[Picture]:
-    """Return the texture of each class, in the classes' order."""
-    textures = {int(store.class_map.lookup(list(item.areas), item.pair.image)[0]): item for item in items}
-    if missing := [name for label, name in enumerate(store.class_map.names) if label not in textures]:
-        raise UserError(f"textures/ has no image for class {missing[0]!r}: name each file after its class")
-    return [store.picture(textures[label]) for label in range(len(store.class_map.names))]
-
-
-def make_samples(split: Split, store: Store, config: Config) -> tuple[Samples, Samples]:
-    """Return the training and validation samples."""
-    if not split["train"][0].is_texture:
-        return Crops(split["train"], store, config), WholeImages(split["val"], store)
-    textures, fraction = class_textures(split["train"], store), config.data.val_fraction
-    if not fraction:
-        return FromTextures(textures, store, config), WholeImages([], store)
-    # The bottom rows of each texture are held out.
-    parts = [np.split(texture.pixels, [-max(1, round(texture.shape[0] * fraction))]) for texture in textures]
-    kept, held = (
-        [dataclasses.replace(texture, pixels=part[side]) for texture, part in zip(textures, parts, strict=True)]
-        for side in (0, 1)
-    )
-    return FromTextures(kept, store, config), FromTextures(held, store, config, validating=True)

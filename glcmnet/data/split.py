@@ -1,81 +1,143 @@
 """Dividing images into training, validation and test sets."""
 
+import re
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from glcmnet.config.schema import Data
 from glcmnet.console import UserError
-from glcmnet.data.layout import SPLITS
-from glcmnet.data.survey import Item
+from glcmnet.data.blocks import BlockPart, block_counts, count_in_cells, draw_layouts, usual_gap
+from glcmnet.data.examples import Example, ExampleReader, count_labels
+from glcmnet.data.layouts import SPLITS
+from glcmnet.data.options import DataOptions
 
-Split = dict[str, list[Item]]
+Split = dict[str, list[Example]]
 
-
-def leaks(items: list[Item]) -> list[str]:
-    """Return a problem for each image that the folders put in two splits."""
-    first: dict[str, Item] = {}
-    return [
-        f"{item.pair.image} is the same image as {twin.pair.image}, in another split: remove one"
-        for item in items
-        if item.digest and (twin := first.setdefault(item.digest, item)).pair.split != item.pair.split
-    ]
+_SMALLEST_SCENE = 96
+"""The side below which an image is not split by blocks unasked."""
 
 
-def make_split(items: list[Item], data: Data, seed: int) -> Split:
-    """Keep the splits that folders give, and draw the others from whole groups."""
-    split = {name: [item for item in items if item.pair.split == name] for name in SPLITS}
-    if any(item.is_texture for item in items):
-        return split
-    groups = _groups([item for item in items if item.pair.split in (None, "train")], data)
-    groups = [groups[index] for index in np.random.default_rng(data.split_seed).permutation(len(groups))]
-    count, total = len(groups), sum(map(len, groups))
-
-    def take(fraction: float, spare: int) -> list[Item]:
-        """Take groups for as long as that brings their share nearer to the fraction."""
-        taken: list[Item] = []
-        while fraction and len(groups) > spare and (not taken or len(taken) + len(groups[0]) / 2 <= fraction * total):
-            taken += groups.pop(0)
-        if fraction and not taken:
-            raise UserError(
-                f"{count} images or groups are too few to train, validate and test on: add more, "
-                "or set data.val_fraction or data.test_fraction to 0"
-            )
-        return taken
-
-    if data.folds:
-        if split["test"] or data.folds > count:
-            raise UserError(f"data.folds needs data without test/, and at most one fold for each of {count} groups")
-        split["test"] = [item for group in groups[data.fold :: data.folds] for item in group]
-        del groups[data.fold :: data.folds]
-        groups = groups[data.fold :] + groups[: data.fold]  # each fold validates on other groups
-    elif not split["test"]:
-        split["test"] = take(data.test_fraction, spare=1 + bool(data.val_fraction and not split["val"]))
-    split["val"] = split["val"] or take(data.val_fraction, spare=1)
-    train = [item for group in groups for item in group]
-    if not train:
+def make_split(examples: list[Example], options: DataOptions, reader: ExampleReader, seed: int) -> tuple[Split, str]:
+    """Keep the splits that the data declares, and draw the others. Also return how they were drawn."""
+    split = {name: [example for example in examples if example.files.split == name] for name in SPLITS}
+    if any(example.is_texture for example in examples):
+        return split, "validation takes the bottom rows of the textures" if options.val_fraction else ""
+    pool = [example for example in examples if example.files.split in (None, "train")]
+    if not pool:
         raise UserError("there are no training images: add train/, with images/ and masks/")
-    split["train"] = [
-        train[index] for index in np.random.default_rng(seed).permutation(len(train))[: data.train_images]
-    ]
-    return {name: sorted(part, key=lambda item: item.pair.name) for name, part in split.items()}
+    if options.folds and split["test"] and not options.split:
+        raise UserError("data.folds draws the test images, but the data declares its own: drop data.folds")
+    folds = None if split["test"] else options.folds
+    fractions = {"test": 0 if folds else options.test_fraction, "val": options.val_fraction}
+    fractions = {name: 0 if split[name] else fraction for name, fraction in fractions.items()}
+    drawn = [name for name in ("val", "test") if fractions[name] or (name == "test" and folds)]
+    fold = slice(options.fold, None, folds) if folds else None
+    groups = _groups(pool, options.groups)
+
+    too_few = len(groups) < max(len(drawn) + 1, folds or 0) or (fold is not None and len(groups) - len(groups[fold]) < len(drawn))
+    are_scenes = len(groups) == len(pool) and min(min(example.shape[:2]) for example in pool) >= _SMALLEST_SCENE
+    if drawn and (options.blocks or (too_few and are_scenes and options.blocks is None)):
+        parts, how = _by_blocks(pool, fractions, fold, options, reader)
+    elif too_few:
+        raise UserError(
+            f"{len(groups)} images or groups are too few to train, validate and test on: add more, lower data.folds, "
+            "set data.val_fraction or data.test_fraction to 0, or divide each image with data.blocks"
+        )
+    else:
+        parts = _by_groups(groups, fractions, fold, options.split_seed)
+        how = f"{len(pool)} images" + f", in {len(groups)} groups that stay whole" * (len(groups) < len(pool))
+    if empty := [name for name in ("train", *drawn) if not parts[name]]:
+        raise UserError(
+            f"the labels are too few or too close together to leave any for {empty[0]}: label more places, "
+            "lower data.blocks or data.gap, or set data.val_fraction and data.test_fraction to 0"
+        )
+    order = np.random.default_rng(seed).permutation(len(parts["train"]))[: options.train_images]
+    split |= {name: parts[name] for name in drawn} | {"train": [parts["train"][index] for index in order]}
+    names = " and ".join(name + f" (fold {options.fold} of {folds})" * bool(name == "test" and folds) for name in drawn)
+    how = f"{names} drawn with split_seed {options.split_seed} from {how}" if drawn else ""
+    return {name: sorted(part, key=lambda example: example.name) for name, part in split.items()}, how
 
 
-def _groups(items: list[Item], data: Data) -> list[list[Item]]:
+def _groups(examples: list[Example], pattern: re.Pattern[str] | None) -> list[list[Example]]:
     """Join images of one folder, those whose names give one match, and copies of one image."""
-    sets = DisjointSet(range(len(items)))
+    sets = DisjointSet(range(len(examples)))
     first: dict[tuple[str, object], int] = {}
-    for index, item in enumerate(items):
-        ties: dict[str, object] = {"pixels": item.digest, "folder": item.pair.group}
-        if data.groups is not None:
-            if not (match := data.groups.search(item.pair.image.stem)):
-                raise UserError(f"data.groups does not match the name of {item.pair.image}: widen the pattern")
+    for index, example in enumerate(examples):
+        ties: dict[str, object] = {"pixels": example.original, "folder": example.files.group}
+        if pattern is not None:
+            if not (match := pattern.search(example.files.image.stem)):
+                raise UserError(f"data.groups does not match the name of {example.files.image}: widen the pattern")
             ties["name"] = match.groups() or match[0]
         for tie in ties.items():
             if tie[1]:
                 sets.merge(index, first.setdefault(tie, index))
     groups = defaultdict(list)
-    for index, item in enumerate(items):
-        groups[sets[index]].append(item)
+    for index, example in enumerate(examples):
+        groups[sets[index]].append(example)
     return list(groups.values())
+
+
+def _by_groups(groups: list[list[Example]], fractions: Mapping[str, float], fold: slice | None, seed: int) -> Split:
+    groups = [groups[index] for index in np.random.default_rng(seed).permutation(len(groups))]
+    total = sum(map(len, groups))
+
+    def take(fraction: float, spare: int) -> list[Example]:
+        """Take groups for as long as that brings their share nearer to the fraction."""
+        taken: list[Example] = []
+        while fraction and len(groups) > spare and (not taken or len(taken) + len(groups[0]) / 2 <= fraction * total):
+            taken += groups.pop(0)
+        return taken
+
+    if fold:
+        test = [example for group in groups[fold] for example in group]
+        del groups[fold]
+        groups = groups[fold.start :] + groups[: fold.start]  # each fold validates on other groups
+    else:
+        test = take(fractions["test"], spare=1 + bool(fractions["val"]))
+    return {"test": test, "val": take(fractions["val"], spare=1), "train": [one for group in groups for one in group]}
+
+
+def _by_blocks(
+    scenes: list[Example], fractions: Mapping[str, float], fold: slice | None, options: DataOptions, reader: ExampleReader
+) -> tuple[Split, str]:
+    if copy := next((scene for scene in scenes if scene.original != scene.name), None):
+        raise UserError(f"{copy.files.image} is a copy of {copy.original}, so their blocks would leak: remove it")
+    gap = options.gap or max(2, usual_gap([scene.shape[:2] for scene in scenes]))
+    side, classes = None if isinstance(options.blocks, bool) else options.blocks, len(reader.class_map.names)
+    counts = [count_in_cells(reader.labels(s), block_counts(s.shape, side, gap), gap, classes) for s in scenes]
+    layouts = draw_layouts(counts, fractions, options.split_seed, fold)
+    parts = {
+        name: [_part(scene, layout, gap, name, reader) for scene, layout in zip(scenes, layouts, strict=True)]
+        for name in SPLITS
+    }
+    blocks = sum(mark != "." for layout in layouts for row in layout for mark in row)
+    split = {name: [part for part in own if part.class_pixels.any()] for name, own in parts.items()}
+    return split, f"{blocks} labelled blocks, with a gap of {gap} pixels between the splits"
+
+
+def _part(scene: Example, layout: Sequence[str], gap: int, name: str, reader: ExampleReader) -> Example:
+    part = replace(scene, blocks=BlockPart((scene.shape[0], scene.shape[1]), tuple(layout), gap, name))
+    return replace(part, class_pixels=count_labels(reader.labels(part), len(scene.class_pixels)))
+
+
+def describe_split(split: Split) -> dict[str, Any]:
+    """Return each split's images with a digest of their content, and the layout of any blocks."""
+    described: dict[str, Any] = {name: {one.name: one.fingerprint for one in part} for name, part in split.items()}
+    parts = {one.name: one.blocks for part in split.values() for one in part if one.blocks}
+    blocks = {name: {"gap": part.gap, "layout": list(part.layout)} for name, part in parts.items()}
+    return described | {"blocks": blocks} if blocks else described
+
+
+def restore_part(examples: list[Example], described: Mapping[str, Any], name: str, reader: ExampleReader) -> list[Example]:
+    """Return one split of ``describe_split`` again."""
+    by_name, part = {example.name: example for example in examples}, []
+    for image in described[name]:
+        if image not in by_name:
+            raise UserError(f"its {name} image {image} is not among the data")
+        blocks = described.get("blocks", {}).get(image)
+        part.append(_part(by_name[image], blocks["layout"], blocks["gap"], name, reader) if blocks else by_name[image])
+    return part

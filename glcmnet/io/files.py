@@ -11,6 +11,7 @@ from uuid import uuid4
 from glcmnet.console import UserError
 
 PARTIAL = ".partial-"
+PARTIAL_FILES = f"{PARTIAL}{'[0-9a-f]' * 32}*"
 
 
 @contextmanager

@@ -1,1 +1,1 @@
-"""Run folders, and what one does with a trained run."""
+"""The config, the run folder, and putting a run together from the parts below."""

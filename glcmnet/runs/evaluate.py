@@ -1,5 +1,7 @@
 """Scoring a run."""
 
+import hashlib
+import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,85 +9,124 @@ from typing import Any
 import numpy as np
 import torch
 
-from glcmnet.config.schema import FORMAT_VERSION
 from glcmnet.console import UserError, note, track
-from glcmnet.data.masks import read_mask
+from glcmnet.data.classes import ClassMap
+from glcmnet.data.examples import Example, ExampleReader
+from glcmnet.data.inventory import take_inventory
 from glcmnet.data.pictures import Picture
-from glcmnet.data.prepare import data_folder
-from glcmnet.data.survey import Item, survey
-from glcmnet.io.files import read_json, write_csv, write_json
-from glcmnet.runs.drawing import comparison, right_and_wrong, save_picture
+from glcmnet.data.ranges import Ends
+from glcmnet.data.split import restore_part
+from glcmnet.inference.scores import confusion, scores
+from glcmnet.io.files import write_csv, write_json
+from glcmnet.io.outputs import Outputs
+from glcmnet.plots.overlays import comparison, right_and_wrong, save_picture
+from glcmnet.runs.config.schema import FORMAT_VERSION
 from glcmnet.runs.folder import RunFolder
 from glcmnet.runs.naming import output_names
-from glcmnet.runs.scores import confusion, scores
 from glcmnet.runs.segmenter import Segmenter
 
-SAMPLE_OVERLAYS = 6
+_SAMPLE_OVERLAYS = 6
 
 
-def score_items(
-    segmenter: Segmenter,
-    items: Sequence[Item],
-    out: Path | None = None,
+def _pictures(examples: Sequence[Example], folder: Path) -> list[Path]:
+    return [folder / f"{name}.png" for name in output_names([example.files.image for example in examples])]
+
+
+def sample_overlays(examples: Sequence[Example], out: Path) -> dict[int, Path]:
+    """Return the file of each of the few examples that are drawn, by its number."""
+    return dict(list(enumerate(_pictures(examples, out / "overlays")))[:: -(-len(examples) // _SAMPLE_OVERLAYS) or 1])
+
+
+def score_examples(
+    run: Segmenter,
+    examples: Sequence[Example],
+    reader: ExampleReader,
+    out: tuple[Path, Outputs] | None = None,
     details: bool = False,
     alter: Callable[[Picture], Picture] = lambda picture: picture,
+    value_range: Ends | None = None,
+    tta: bool = False,
 ) -> dict[str, Any]:
-    """Return the pooled scores. ``out`` gets sample overlays, or with ``details`` everything for each image."""
-    classes, rows = segmenter.classes, []
-    pooled = np.zeros((len(classes), len(classes)), np.int64)
-    names = output_names([item.pair.image for item in items])
-    for number, item in enumerate(track(items, "Scoring")):
-        assert item.pair.mask is not None
-        picture = alter(segmenter.read(item.pair.image))
-        truth = segmenter.class_map.labels(read_mask(item.pair.mask, item.pair.coco), item.pair.mask)
-        predicted = segmenter.predict(picture)
-        pooled += (matrix := confusion(torch.from_numpy(truth), torch.from_numpy(predicted), len(classes)))
+    """Return the scores. ``out`` gets sample overlays, or with ``details`` everything for each image."""
+    classes, predictor, rows = run.classes, run.predictor(), []
+    pooled, (folder, outputs) = np.zeros((len(classes), len(classes)), np.int64), out or (Path(), Outputs())
+    overlays = dict(enumerate(_pictures(examples, folder / "overlays"))) if details else sample_overlays(examples, folder)
+    for number, example in enumerate(track(examples, "Scoring")):
+        picture, truth = alter(run.read(example.files.image, value_range)), reader.labels(example)
+        predicted = predictor.labels(picture, run.symmetries(tta))
+        pooled += (matrix := confusion(torch.from_numpy(truth), torch.from_numpy(predicted), len(classes)).numpy())
         own = scores(matrix, classes)
         by_class = {f"iou_{name}": value for name, value in own.pop("iou").items()}
-        rows.append({"image": item.pair.name, **own, **by_class})
-        if out and (details or number % -(-len(items) // SAMPLE_OVERLAYS) == 0):
-            panels = comparison(picture, truth, predicted, segmenter.class_map.colours())
-            save_picture(panels, out / "overlays" / names[number])
-        if out and details:
-            save_picture(right_and_wrong(truth, predicted), out / "errors" / names[number])
-    if out and details:
-        write_csv(out / "scores.csv", rows)
-    return scores(pooled, classes) | {"images": len(items), "confusion": pooled.tolist()}
-
-
-def labelled_items(segmenter: Segmenter, root: Path | None = None) -> list[Item]:
-    """Return every checked pair under ``root``, or under the run's own data folder."""
-    data = segmenter.config.data.model_copy(update={"root": root} if root else {})
-    found = survey(data_folder(data), data)
-    found.refuse_problems()
-    return [item for item in found.items if not item.is_texture]
-
-
-def split_items(segmenter: Segmenter, folder: RunFolder, split: str, root: Path | None = None) -> list[Item]:
-    """Return the images of one of a run's splits, which may have moved to ``root``."""
-    stored = read_json(folder.split_file)[split]
-    found = {item.pair.name: item for item in labelled_items(segmenter, root)}
-    if not stored or not stored.keys() <= found.keys():
-        missing = f"{min(stored.keys() - found.keys())} is not among its images" if stored else "it is empty"
-        raise UserError(f"cannot score the {split} split of {folder.path}, as {missing}: give data with --data.root")
-    if changed := [name for name, fingerprint in stored.items() if found[name].fingerprint != fingerprint]:
-        note(f"{len(changed)} of these images or masks have changed since training, such as {changed[0]}")
-    return [found[name] for name in stored]
+        rows.append({"image": example.name, **own, **by_class})
+        if out and number in overlays:
+            save_picture(comparison(picture, truth, predicted, run.class_map.colours()), overlays[number], outputs)
+        if details:
+            save_picture(right_and_wrong(truth, predicted), folder / "errors" / overlays[number].name, outputs)
+    if details:
+        with outputs.writing(folder / "scores.csv") as partial:
+            write_csv(partial, rows)
+    each = [row["mean_iou"] for row in rows if row["mean_iou"] is not None]
+    by_image = {"mean_iou_by_image": float(np.mean(each)) if each else None}
+    return scores(pooled, classes) | by_image | {"images": len(examples), "confusion": pooled.tolist()}
 
 
 def evaluate(
-    segmenter: Segmenter, folder: RunFolder, root: Path | None = None, split: str | None = None, out: Path | None = None
+    run: Segmenter,
+    places: dict[str, Path | None],
+    split: str | None = None,
+    out: Path | None = None,
+    overwrite: bool = False,
+    **reading: Any,
 ) -> tuple[dict[str, Any], Path]:
-    """Score all of ``root``, or a split of the run. Return the scores and the folder of details."""
-    if root and not split:
-        items = labelled_items(segmenter, root)
-        if not items:
-            raise UserError(f"{root} has no image with a mask: add composite.png and mask.png")
-    else:
-        items = split_items(segmenter, folder, split or "test", root)
-    out = out or folder.path / "evaluation" / (f"on-{root.resolve().name}" if root and not split else split or "test")
+    """Score a split of the run, or all the data at ``places``. Return the scores and the folder of details.
+
+    ``places`` has the ``root``, ``images`` and ``masks`` of other data, or of the run's own if it has moved.
+    """
+    folder, options, elsewhere = run.folder, run.config.data, any(places.values())
+    if elsewhere:
+        moved = {name: place for name, place in places.items() if place or not split}
+        options = options.model_copy(update=moved)
+    split = split or (None if elsewhere else "test")
+    described = folder.split()
+    if split and not described[split]:
+        raise UserError(f"{folder.path} has no {split} images: give labelled data to score with --data.root")
+    inventory = take_inventory(options)
+    inventory.refuse_problems()
+    for part in inventory.listing.skipped:
+        note(f"skipped {part}")
+    reader = ExampleReader(ClassMap(inventory.classes, inventory.ignore), run.channels, options.bands)
+    examples = [example for example in inventory.examples if not example.is_texture]
+    if split:
+        examples = _saved_examples(folder, examples, described, split, reader)
+    elif not examples:
+        raise UserError(f"{options.location()} has no image with a mask: add composite.png and mask.png")
+    elif seen := {one.digest[:16] for one in examples} & {digest[:16] for digest in described["train"].values()}:
+        note(f"the run was trained on {len(seen)} of these images, so the scores say little of new ones")
+
+    subject = json.dumps([split, described[split]] if split else [str(options.location().resolve()), options.case])
+    outputs = Outputs(overwrite, [*inventory.paths, *folder.own_files], subject)
+    folder.adopt_unlisted(outputs)
+    if out is None:
+        out = folder.path / "evaluation" / (split or f"on-{options.location().resolve().name}")
+        if not split and Outputs(subject=subject).obstacle(out / "metrics.json"):  # other data of the same name
+            out = out.with_name(f"{out.name}-{hashlib.sha256(subject.encode()).hexdigest()[:6]}")
     if RunFolder(out).started:
         raise UserError(f"{out} is a run folder, whose own scores would be replaced: choose another --out")
-    result = score_items(segmenter, items, out, details=True)
-    write_json(out / "metrics.json", {"format_version": FORMAT_VERSION, split or "test": result})
+    pictures = [path for kind in ("overlays", "errors") for path in _pictures(examples, out / kind)]
+    outputs.claim(out / "metrics.json", out / "scores.csv", *pictures)
+    result = score_examples(run, examples, reader, (out, outputs), details=True, **reading)
+    with outputs.writing(out / "metrics.json") as partial:
+        write_json(partial, {"format_version": FORMAT_VERSION, split or "test": result})
     return result, out
+
+
+def _saved_examples(
+    folder: RunFolder, examples: list[Example], described: dict[str, Any], split: str, reader: ExampleReader
+) -> list[Example]:
+    try:
+        part = restore_part(examples, described, split, reader)
+    except UserError as error:
+        raise UserError(f"cannot score {folder.path}, as {error}: say where it is now with --data.root") from None
+    if changed := [example.name for example in part if example.fingerprint != described[split][example.name]]:
+        note(f"{len(changed)} of these images or masks have changed since training, such as {changed[0]}")
+    return part

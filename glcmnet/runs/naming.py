@@ -8,10 +8,10 @@ from pathlib import Path
 
 
 def output_names(inputs: Sequence[Path]) -> list[str]:
-    """Return ``<stem>.png`` for each input; where stems clash, the folders and extension tell them apart.
+    """Return the stem of each input; where stems clash, the folders and extension tell them apart.
 
     >>> output_names([Path("a/x.jpg"), Path("b/x.jpg"), Path("b/y.jpg")])
-    ['a_x.jpg.png', 'b_x.jpg.png', 'y.png']
+    ['a_x.jpg', 'b_x.jpg', 'y']
     """
 
     def folded(name: str) -> str:  # some file systems ignore case
@@ -28,5 +28,5 @@ def output_names(inputs: Sequence[Path]) -> list[str]:
             while folded(name) in taken:
                 name += "_"
             taken.add(folded(name))
-        names.append(f"{name}.png")
+        names.append(name)
     return names

@@ -1,52 +1,79 @@
 """Writing masks for new images."""
 
+import csv
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from glcmnet.console import UserError, progress_bar
-from glcmnet.data.layout import MASK_FOLDERS, files_in
-from glcmnet.io.files import atomic_write
-from glcmnet.runs.drawing import overlay, save_picture
-from glcmnet.runs.naming import output_names
+from glcmnet.arrays import Array
+from glcmnet.console import UserError, note, progress_bar
+from glcmnet.data.ranges import Ends
+from glcmnet.inference.masks import PredictionFiles, write_prediction
+from glcmnet.io.files import write_csv
+from glcmnet.io.grids import Grid
+from glcmnet.io.images import open_image
+from glcmnet.io.outputs import Outputs
+from glcmnet.io.writers import mask_suffix
+from glcmnet.runs.inputs import gather_images
 from glcmnet.runs.segmenter import Segmenter
 
 
-def plan_outputs(inputs: Sequence[Path], out: Path, overwrite: bool = False) -> dict[Path, Path]:
-    """Return the mask file for each image among these files and folders."""
-    found: dict[Path, Path] = {}
-    for given in inputs:
-        if not given.exists():
-            raise UserError(f"{given} does not exist: give image files or folders")
-        for path in files_in(given) if given.is_dir() else [given]:
-            below = [given / parent for parent in path.relative_to(given).parents[:-1]]
-            if not any(parent.name.lower() in MASK_FOLDERS or parent.resolve() == out.resolve() for parent in below):
-                found.setdefault(path.parent.resolve() / path.name, path)
-    if not found:
-        raise UserError(f"no JPEG, PNG, TIFF, BMP or WebP image in {', '.join(map(str, inputs))}")
-    if out.is_file() or out.resolve() in {path.parent for path in found}:
-        raise UserError(f"--out {out} is a file, or holds the images themselves: name another folder")
-    targets = [out / name for name in output_names(list(found))]
-    for target in targets:  # an overlay beside it marks a file as an earlier prediction
-        if target.exists() and not overwrite and not (out / "overlays" / target.name).exists():
-            raise UserError(f"{target} exists and is not a prediction: choose another --out, or pass --overwrite")
-    return dict(zip(found.values(), targets, strict=True))
+def predict(
+    run: Segmenter,
+    inputs: Sequence[Path],
+    out: Path,
+    overwrite: bool = False,
+    probabilities: bool = False,
+    tta: bool = False,
+    value_range: Ends | None = None,
+) -> tuple[int, list[str]]:
+    """Write each image's files and the table of areas. Return how many were done, and a problem for each other one."""
+    images, problems, planned = gather_images(inputs, out), [], {}
+    for source, name in images.items():
+        try:
+            grid = open_image(source, run.config.data.bands).grid
+        except UserError as error:
+            problems.append(str(error))
+            continue
+        mask = out / f"{name}{mask_suffix(run.class_map.mask_values(), grid)}"
+        shares = out / "probabilities" / f"{name}.tif" if probabilities else None
+        planned[source] = PredictionFiles(mask, out / "overlays" / f"{name}.png", shares)
+    outputs, areas = Outputs(overwrite, [*images, *run.folder.own_files]), out / "areas.csv"
+    outputs.claim(areas, *(path for files in planned.values() for path in files if path))
 
-
-def predict(segmenter: Segmenter, outputs: dict[Path, Path]) -> list[str]:
-    """Write each mask and its overlay. Return a problem for each image that could not be read."""
-    problems = []
+    predictor, rows = run.predictor(), []
     with progress_bar() as bar:
-        images, tiles = bar.add_task("Images", total=len(outputs)), bar.add_task("Tiles")
-        for source, target in outputs.items():
+        done, pixels = bar.add_task("Images", total=len(planned)), bar.add_task("Pixels")
+        for source, files in planned.items():
             try:
-                picture = segmenter.read(source)
+                picture = run.read(source, value_range)
+                for part in picture.raster.skipped:
+                    note(f"skipped {part}")
+                bar.reset(pixels, total=picture.shape[0] * picture.shape[1])
+                blocks = predictor.blocks(picture, run.symmetries(tta), probabilities)
+                counts = write_prediction(picture, blocks, run.class_map, files, outputs, lambda n: bar.advance(pixels, n))
+                rows += _area_rows(source, files.mask, run.classes, counts, picture.raster.grid)
             except UserError as error:
                 problems.append(str(error))
-            else:
-                labels = segmenter.predict(picture, lambda done, total: bar.update(tiles, completed=done, total=total))
-                shown = overlay(picture, labels, segmenter.class_map.colours())
-                save_picture(shown, target.parent / "overlays" / target.name)
-                with atomic_write(target) as partial:
-                    segmenter.class_map.save(labels, partial)
-            bar.advance(images)
-    return problems
+            bar.advance(done)
+    if rows:
+        kept = _earlier_rows(areas, {row["mask"] for row in rows}) if outputs.is_ours(areas) else []
+        with outputs.writing(areas) as partial:
+            write_csv(partial, kept + rows)
+    return len(rows) // len(run.classes), problems
+
+
+def _area_rows(image: Path, mask: Path, classes: list[str], counts: Array, grid: Grid | None) -> list[dict[str, Any]]:
+    area, total = grid and grid.pixel_area_m2, max(int(counts.sum()), 1)
+    return [
+        {"image": str(image), "mask": mask.name, "class": name, "pixels": count, "share": count / total}
+        | {"area_m2": count * area if area else None}
+        for name, count in zip(classes, counts.tolist(), strict=True)
+    ]
+
+
+def _earlier_rows(areas: Path, replaced: set[str]) -> list[dict[str, Any]]:
+    """Return the rows of those masks of earlier calls that are still in the folder."""
+    with areas.open(encoding="utf-8", newline="") as file:
+        rows = [(row, {row["mask"], row["mask"].removeprefix("'")}) for row in csv.DictReader(file)]
+    return [row for row, names in rows if not names & replaced and any((areas.parent / own).is_file() for own in names)]

@@ -1,63 +1,130 @@
 """A trained run, ready to label images."""
 
+import inspect
 from collections.abc import Callable
+from os import PathLike
 from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 import torch
+from torch import nn
 
 from glcmnet.arrays import Array
-from glcmnet.config.schema import Config, Precision, names_code
 from glcmnet.console import UserError
 from glcmnet.data.classes import ClassMap
-from glcmnet.data.images import read_image
-from glcmnet.data.pictures import Picture, resize_labels
-from glcmnet.layer.options import check_choice
-from glcmnet.models.factory import build_model, import_named
-from glcmnet.models.network import SegmentationModel
-from glcmnet.runs.checkpoints import load_checkpoint
+from glcmnet.data.pictures import Picture
+from glcmnet.data.ranges import Ends, depth_of, unit_range
+from glcmnet.inference.predictor import Predictor, Symmetries
+from glcmnet.io.images import Raster, array_raster, open_image
+from glcmnet.layer.options import check_choice, parse_range
+from glcmnet.models.network import GLCMNet, SegmentationModel
+from glcmnet.models.texture import Front
+from glcmnet.runs.building import build_model, import_named
+from glcmnet.runs.checkpoints import load_checkpoint, restore_weights
+from glcmnet.runs.config.schema import Config, Precision, names_code
 from glcmnet.runs.folder import RunFolder
-from glcmnet.runs.precision import computing_in
-from glcmnet.runs.tiles import label_in_tiles
+
+Image = str | PathLike[str] | Array
+Architecture = str | Callable[..., Any] | None
 
 
 class Segmenter:
-    """A run's ``model``, its ``config`` and its ``classes``, in label order."""
+    """A run's ``model``, its ``config``, its ``classes`` in label order, and its ``path``."""
 
     def __init__(
-        self, model: SegmentationModel, config: Config, device: str | torch.device | None, precision: Precision
+        self,
+        folder: RunFolder,
+        model: nn.Module,
+        config: Config,
+        checkpoint: dict[str, Any],
+        device: str | torch.device | None,
+        precision: Precision,
     ) -> None:
         check_choice("precision", precision, get_args(Precision))
         self.device = torch.device(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
-        self.model = model.eval().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.config, self.precision = config, precision
+        self.model = model.eval().to(self.device)
+        self.folder, self.path, self.config, self.precision = folder, folder.path, config, precision
+        self.channels: int = checkpoint["channels"]
+        self.depths: list[str] | None = checkpoint["depths"]
+        self._clips_floats = checkpoint["format_version"] == 1  # as its training did
         self.class_map = ClassMap(config.data.classes or {}, config.data.ignore)
         self.classes = self.class_map.names
 
-    def read(self, image: str | Path | Array) -> Picture:
-        """Return a file, or an array (H, W) or (H, W, C), as training read its images."""
-        data, channels = self.config.data, self.model.front.in_channels
-        if isinstance(image, str | Path):
-            return Picture.of(read_image(Path(image), data.bands), data, channels, image)
-        pixels = np.atleast_3d(np.asarray(image))
-        return Picture.of(pixels[..., data.bands or slice(None)], data, channels, f"an array of shape {pixels.shape}")
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """What ``metrics.json`` holds."""
+        return self.folder.metrics()
 
-    def predict(self, image: str | Path | Array | Picture, on_tile: Callable[[int, int], None] | None = None) -> Array:
-        """Return uint8 labels (H, W): indices into ``classes``."""
-        original = image if isinstance(image, Picture) else self.read(image)
-        picture = original.resized(self.config.data.resize)
-        with torch.inference_mode(), computing_in(self.precision, self.device):
-            labels = label_in_tiles(
-                lambda *region: self.model(picture[region][None].to(self.device))[0], picture.shape, on_tile
+    @property
+    def network(self) -> SegmentationModel:
+        """The model, with a front that pads its input and blanks missing pixels if it has none of its own."""
+        if isinstance(self.model, SegmentationModel):
+            return self.model
+        front = Front(None, [0.0] * self.channels, [1.0] * self.channels)
+        return SegmentationModel(front.to(self.device), self.model).eval()
+
+    def predictor(self) -> Predictor:
+        return Predictor(self.network, self.device, self.precision, self.config.data.resize)
+
+    def symmetries(self, tta: bool) -> Symmetries:
+        """Return the flips and turns that training used, or none."""
+        augment = self.config.augment
+        return Symmetries(augment.flip > 0, augment.quarter_turns) if tta and augment.enabled else Symmetries()
+
+    def predict(self, image: Image | Picture, *, value_range: Ends | None = None, tta: bool = False) -> Array:
+        """Return uint8 labels (H, W): indices into ``classes``, and 255 where the image has no data.
+
+        Args:
+            image: a file, or an array (H, W) or (H, W, C).
+            value_range: the values that stand for 0 and 1, for an image of another bit depth than training's.
+            tta: average over the flips and turns that training used.
+        """
+        picture = self.read(image, value_range)
+        return self.predictor().labels(picture, self.symmetries(tta))
+
+    def probabilities(self, image: Image | Picture, *, value_range: Ends | None = None, tta: bool = False) -> Array:
+        """Return float32 (K, H, W) that sum to 1, and NaN where the image has no data. See ``predict``."""
+        picture = self.read(image, value_range)
+        shares = np.empty((len(self.classes), *picture.shape), np.float32)
+        for block in self.predictor().blocks(picture, self.symmetries(tta), probabilities=True):
+            shares[:, *block.region] = block.probabilities
+        return shares
+
+    def read(self, image: Image | Picture, value_range: Ends | None = None) -> Picture:
+        """Return an image as training read its own."""
+        if isinstance(image, Picture):
+            return image
+        bands = self.config.data.bands
+        if isinstance(image, str | PathLike):
+            raster, name = open_image(Path(image), bands), str(image)
+            if raster.flags_last_band_as_alpha and not bands and raster.shape[2] == self.channels + 1:
+                raster = open_image(Path(image), list(range(self.channels)))
+        else:
+            raster, name = array_raster(np.asanyarray(image), bands), f"an array of shape {np.shape(image)}"
+        ends = parse_range("value_range", value_range) if value_range else self._range_of(raster, name, image)
+        return Picture.of(raster, ends, self.channels, name)
+
+    def _range_of(self, raster: Raster, name: str, image: Image) -> Ends:
+        trained: Any = self.config.data.value_range
+        depth, is_float = depth_of(raster), raster.dtype.kind == "f"
+        if self.depths is not None:
+            # An array of floats in 0..1 is no other depth: it is what any standard depth becomes.
+            fits = depth in self.depths or (is_float and not trained and not isinstance(image, str | PathLike))
+        else:  # the run does not say, but its range may
+            fits = not trained or depth != "8-bit" or 1 < trained[1] <= 256
+        if not fits:
+            raise UserError(
+                f"{name} is {depth}, but the run was trained on {' and '.join(self.depths or ['other'])} images: "
+                "save it likewise, or give the values that stand for 0 and 1 with --value_range LOW HIGH"
             )
-        return resize_labels(labels.numpy(), original.shape)
+        return unit_range(raster, trained, name, "give one with --value_range LOW HIGH", self._clips_floats)
 
 
 def load_run(
-    path: str | Path,
+    path: str | PathLike[str],
     device: str | torch.device | None = None,
-    architecture: str | Callable[..., Any] | None = None,
+    architecture: Architecture = None,
     precision: Precision = "32",
 ) -> Segmenter:
     """Load a run folder's best checkpoint. It downloads nothing and runs no code from the folder.
@@ -68,7 +135,8 @@ def load_run(
     Args:
         path: the run folder.
         device: where to run; an accelerator if there is one.
-        architecture: for a run of your own model, its class or ``"module.Class"``.
+        architecture: for a run of your own model, its class or ``"module.Class"``. For a run that
+            ``save_run`` wrote, it may also be the module itself, which then gets the saved weights.
         precision: of ``predict``, as in ``train.precision``. With bf16, a few labels may change.
     """
     folder = RunFolder(Path(path))
@@ -82,15 +150,29 @@ def load_run(
         )
     checkpoint = load_checkpoint(folder.best)
     own = import_named(architecture, "architecture") if isinstance(architecture, str) else architecture
+    with torch.random.fork_rng(devices=[]):
+        model = _untrained(config, checkpoint, own)
+    restore_weights(model, checkpoint, folder.best)
+    return Segmenter(folder, model, config, checkpoint, device, precision)
+
+
+def _untrained(config: Config, checkpoint: dict[str, Any], own: Any) -> nn.Module:
+    """Return the model that a checkpoint's weights go into. ``save_run`` says in ``network`` what it was given."""
+    if isinstance(checkpoint.get("network"), dict):
+        return GLCMNet.from_description(checkpoint["network"] | {"precomputed": False})
+    if "network" in checkpoint and not isinstance(own, nn.Module):
+        known = {"num_classes": len(config.data.classes or ()), "in_channels": checkpoint["channels"]}
+        taken = {name: value for name, value in known.items() if name in inspect.signature(own).parameters}
+        try:
+            own = own(**taken | config.model.arguments)
+        except TypeError as error:
+            raise UserError(f"cannot build {config.model.architecture} ({error}): name a function that does") from error
+    if "network" in checkpoint:
+        model: nn.Module = own
+        return model
     offline = config.model_copy(deep=True)
     offline.model.pretrained = False
     if offline.glcm.source == "precomputed":  # the same values, with nothing to store
         offline.glcm.source = "in_model"
     offline.glcm.backend = "auto"  # the run may come from another kind of machine
-    with torch.random.fork_rng(devices=[]):
-        model = build_model(offline, checkpoint["channels"], own)
-    try:
-        model.load_state_dict(checkpoint["model"])
-    except RuntimeError as error:
-        raise UserError(f"{folder.best} does not fit {folder.config_file}: restore the run's own config") from error
-    return Segmenter(model, config, device, precision)
+    return build_model(offline, checkpoint["channels"], own)

@@ -1,1 +1,1 @@
-"""Training under Lightning."""
+"""Training under a stock Lightning ``Trainer``."""

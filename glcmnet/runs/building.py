@@ -7,13 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from glcmnet.config.schema import TRADITIONAL, Config, Layer, names_code
 from glcmnet.console import UserError
 from glcmnet.layer.module import GLCM
+from glcmnet.models.bank import build_bank
+from glcmnet.models.baselines import BASELINES, build_baseline
 from glcmnet.models.network import GLCMNet, SegmentationModel
-from glcmnet.models.patchnet import patchnet
 from glcmnet.models.texture import IMAGENET_MEAN, IMAGENET_STD, Front, TextureMaps, per_channel
-from glcmnet.models.traditional import load_method
+from glcmnet.runs.config.schema import Config, Layer
 
 
 def import_named(name: str, option: str) -> Any:
@@ -27,7 +27,10 @@ def import_named(name: str, option: str) -> Any:
 
 
 def build_layers(settings: Layer, channels: int) -> list[GLCM]:
-    return [GLCM(**keywords) for keywords in settings.keywords(channels)]
+    try:
+        return build_bank(settings.keywords(channels), settings.window, settings.distances)
+    except ValueError as error:
+        raise UserError(str(error)) from error
 
 
 def build_model(config: Config, channels: int, own: Callable[..., Any] | None = None) -> SegmentationModel:
@@ -42,27 +45,23 @@ def build_model(config: Config, channels: int, own: Callable[..., Any] | None = 
 
 
 def _build(config: Config, channels: int, own: Callable[..., Any] | None) -> SegmentationModel:
-    settings, classes = config.model, len(config.data.classes or ())
-    layers = None if config.glcm.source == "none" else build_layers(config.glcm, channels)
-    precomputed = config.glcm.source == "precomputed"
+    settings, glcm, classes = config.model, config.glcm, len(config.data.classes or ())
+    layers = None if glcm.source == "none" else build_layers(glcm, channels)
+    precomputed = glcm.source == "precomputed"
     if settings.architecture == "glcmnet":
-        options = settings.model_dump(exclude={"architecture", "arguments", "weights"})
+        options = settings.model_dump(exclude={"architecture", "arguments", "weights", "init"})
         options["pretrained"] = settings.pretrained and (settings.weights or True)
+        options |= {"stages": glcm.stages, "stage_options": glcm.stage_options}
         return GLCMNet(classes, layers, in_channels=channels, precomputed=precomputed, **options)
 
-    make: Callable[..., Any]
-    multiple = 32
-    if settings.architecture in TRADITIONAL:
-        make, multiple, mean, std = load_method(settings.architecture), 1, [0.0] * channels, [1.0] * channels
-    elif names_code(settings.architecture):
-        make = own or import_named(settings.architecture, "model.architecture")
-        mean, std = per_channel(IMAGENET_MEAN, channels), per_channel(IMAGENET_STD, channels)
-    else:
-        make, mean, std = patchnet, [0.5] * channels, [1 / 255] * channels  # 0–255, centred
-    front = Front(TextureMaps(layers, channels, settings.compress_maps) if layers else None, mean, std, precomputed)
+    texture = TextureMaps(layers, channels, settings.compress_maps) if layers else None
+    if settings.architecture in BASELINES:
+        return build_baseline(settings.architecture, classes, channels, texture, precomputed, settings.arguments)
+    front = Front(texture, per_channel(IMAGENET_MEAN, channels), per_channel(IMAGENET_STD, channels), precomputed)
+    make = own or import_named(settings.architecture, "model.architecture")
     arguments = {"num_classes": classes, "in_channels": front.out_channels, **settings.arguments}
     try:
         inspect.signature(make).bind(**arguments)
     except TypeError as error:
         raise ValueError(f"{settings.architecture} must take {', '.join(arguments)} as keywords: {error}") from error
-    return SegmentationModel(front, make(**arguments), multiple)
+    return SegmentationModel(front, make(**arguments))

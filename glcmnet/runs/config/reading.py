@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from glcmnet.config.schema import FORMAT_VERSION
+from glcmnet.runs.config.schema import FORMAT_VERSION
 from glcmnet.console import UserError
 
 Settings = dict[str, Any]
@@ -61,5 +61,5 @@ def read_yaml(path: Path) -> Settings:
 
 
 def check_format(version: object, source: Path) -> None:
-    if version != FORMAT_VERSION:
-        raise UserError(f"{source} has format version {version}, and this glcmnet reads {FORMAT_VERSION}: upgrade it")
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise UserError(f"{source} has format version {version}, and this glcmnet reads up to {FORMAT_VERSION}: upgrade it")

@@ -1,22 +1,22 @@
 """A run as one ONNX file."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from glcmnet.console import UserError
-from glcmnet.io.files import atomic_write
-from glcmnet.runs.segmenter import Segmenter
+from glcmnet.models.network import SegmentationModel
 
 
-def export(segmenter: Segmenter, path: Path) -> None:
-    """Write the model, GLCM included: floats (N, C, H, W) in 0..1 to logits, at any size."""
-    model, data = segmenter.model, segmenter.config.data
-    if segmenter.config.glcm.shuffle or not any(True for _ in model.parameters()):
+def export(model: SegmentationModel, facts: Mapping[str, Any], path: Path) -> None:
+    """Write the model: floats (N, C, H, W) in 0..1 to logits, at any size, with ``facts`` as metadata."""
+    if (model.front.texture and model.front.texture.shuffled) or not any(True for _ in model.parameters()):
         raise UserError("only networks can be exported, and not the shuffled control: export another run")
     side = max(3 * model.multiple, 64)
-    example = torch.rand(2, model.front.in_channels, side + 5, 2 * side + 7, device=segmenter.device)
+    example = torch.rand(2, model.front.in_channels, side + 5, 2 * side + 7)
     program = torch.onnx.export(
         model,
         (example,),
@@ -26,9 +26,7 @@ def export(segmenter: Segmenter, path: Path) -> None:
         verbose=False,
     )
     assert program is not None
-    facts = data.model_dump(include={"classes", "value_range", "bands", "resize"})
     program.model.metadata_props.update({name: json.dumps(value) for name, value in facts.items()})
     for node in program.model.graph.all_nodes():  # stack traces name the exporting machine's files
         node.metadata_props.clear()
-    with atomic_write(path) as partial:
-        program.save(partial, external_data=False)
+    program.save(path, external_data=False)

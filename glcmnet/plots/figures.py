@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from glcmnet.arrays import Array
-from glcmnet.io.files import atomic_write
+from glcmnet.io.outputs import Outputs
 
 History = Sequence[Mapping[str, Any]]
 
@@ -19,8 +19,8 @@ def literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def save_figure(figure: Figure, path: Path) -> None:
-    with atomic_write(path) as partial:
+def save_figure(figure: Figure, path: Path, outputs: Outputs) -> None:
+    with outputs.writing(path) as partial:
         figure.savefig(partial)
 
 
@@ -31,7 +31,8 @@ def contact_sheet(panels: Sequence[tuple[str, Array]], columns: int = 4, inches:
     figure = Figure((columns * inches, rows * (inches * aspect + 0.4)), layout="constrained")
     for number, (title, pixels) in enumerate(panels):
         axes = figure.add_subplot(rows, columns, number + 1)
-        low, high = np.percentile(pixels, [1, 99]) if pixels.ndim == 2 else (None, None)
+        known = pixels[~np.isnan(pixels)]
+        low, high = np.percentile(known if len(known) else 0, [1, 99]) if pixels.ndim == 2 else (None, None)
         axes.imshow(pixels, cmap="magma", vmin=low, vmax=high)
         axes.set_title(literal(title if pixels.ndim == 3 else f"{title}\n{low:.3g} to {high:.3g}"), fontsize=9)
         axes.set_axis_off()

@@ -1,0 +1,69 @@
+"""Recognising copies of an image, also when they are flipped, turned or saved as JPEG."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from glcmnet.arrays import Array
+
+_CELLS = 7
+"""Along each side. An odd number of cells can lie symmetrically on any side."""
+_CENTRE = 32
+_JPEG_LEVELS = 2.0
+"""How far JPEG compression moves the mean of a cell."""
+_MOST_COPIES = 12
+
+
+class Likeness:
+    """The means of a coarse grid and the pixels at the centre, gathered a strip of rows at a time."""
+
+    def __init__(self, height: int, width: int, lossy: bool) -> None:
+        self.size, self.lossy = (height, width), lossy
+        self._middle = [slice(skip := max(side - _CENTRE, 0) // 2, side - skip) for side in self.size]
+        self.means, self.centre = np.zeros((_CELLS, _CELLS)), np.zeros((0, len(range(width)[self._middle[1]])), "f4")
+
+    def add(self, rows: slice, pixels: Array, missing: Array | None) -> None:
+        grey = pixels.astype(np.float32) @ np.full(pixels.shape[2], 1 / pixels.shape[2], np.float32)
+        if missing is not None:
+            grey[missing] = 0
+        down, across = ((_cell_of_each(side) == np.arange(_CELLS)[:, None]).astype(float) for side in self.size)
+        areas = np.outer(down.sum(1), across.sum(1)).clip(1)
+        self.means += down[:, rows] @ (grey.astype(np.float64) @ across.T) / areas
+        first, last = (max(end - rows.start, 0) for end in (self._middle[0].start, self._middle[0].stop))
+        self.centre = np.vstack([self.centre, grey[first:last, self._middle[1]]])
+
+    def is_like(self, other: "Likeness") -> bool:
+        lossy, rounding = self.lossy or other.lossy, 1e-6 * np.abs(self.means).max()
+        for means, centre in zip(_turned(other.means), _turned(other.centre), strict=True):
+            if centre.shape == self.centre.shape and np.abs(means - self.means).max() <= lossy * _JPEG_LEVELS + rounding:
+                # Different images differ by more than neighbouring pixels do, and compression changes less.
+                detail = np.diff(centre).std() if lossy and centre.shape[1] > 1 else 0
+                if np.sqrt(np.square(centre - self.centre).mean()) <= 0.6 * detail + rounding:
+                    return True
+        return False
+
+
+def _cell_of_each(side: int) -> Array:
+    first_half = np.arange(1, _CELLS // 2 + 1) * side // _CELLS
+    return np.searchsorted([*first_half, *(side - first_half[::-1])], np.arange(side), "right")
+
+
+def _turned(array: Array) -> Iterator[Array]:
+    return (np.rot90(side, turns) for side in (array, array.T) for turns in range(4))
+
+
+def find_copies(images: Sequence[Likeness]) -> Iterator[tuple[int, int]]:
+    """Yield pairs of indices that show one image."""
+    by_size = defaultdict(list)
+    for index, image in enumerate(images):
+        by_size[tuple(sorted(image.size))].append(index)
+    for indices in by_size.values():
+        points = np.array([np.sort(images[index].means, axis=None) for index in indices])  # the same when turned
+        reach = _JPEG_LEVELS * any(images[index].lossy for index in indices) + 1e-6 * np.abs(points).max() + 1e-12
+        _, nearest = KDTree(points).query(points, _MOST_COPIES, p=np.inf, distance_upper_bound=reach)
+        for own, others in zip(indices, nearest.tolist(), strict=True):
+            for other in (indices[place] for place in others if place < len(indices)):
+                if other != own and images[own].is_like(images[other]):
+                    yield own, other

@@ -1,0 +1,183 @@
+"""From options to a checked and split data set."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from glcmnet.arrays import Array
+from glcmnet.console import UserError
+from glcmnet.data.classes import ClassMap
+from glcmnet.data.examples import Example, ExampleReader
+from glcmnet.data.inventory import Inventory, take_inventory
+from glcmnet.data.layouts import SPLITS, Listing, apply_split_file
+from glcmnet.data.options import DataOptions
+from glcmnet.data.ranges import Ends, percentile_range, sample_image
+from glcmnet.data.split import Split, make_split, restore_part
+
+_AUTO_PIXELS = 1 << 18
+_AUTO_IMAGES = 256
+
+
+@dataclass
+class LabelledSet:
+    options: DataOptions
+    """With all that the data decides filled in, and absolute paths."""
+    inventory: Inventory
+    reader: ExampleReader
+    split: Split
+    how_split: str
+    skipped: list[str]
+    notes: list[str]
+
+    @property
+    def channels(self) -> int:
+        return self.inventory.channels
+
+    @property
+    def is_textures(self) -> bool:
+        return self.split["train"][0].is_texture
+
+    @property
+    def has_validation(self) -> bool:
+        return bool(self.split["val"] or (self.is_textures and self.options.val_fraction))
+
+    @property
+    def depths(self) -> list[str]:
+        """The bit depths of the images."""
+        return sorted({found.depth for found in self.inventory.inspections.values()})
+
+    @property
+    def is_colour(self) -> bool:
+        return any(found.is_colour for found in self.inventory.inspections.values())
+
+    def class_pixels(self, name: str) -> Array:
+        return sum((example.class_pixels for example in self.split[name]), np.zeros(len(self.inventory.classes), int))
+
+    def training_samples(self) -> list[Array]:
+        """Return some pixels (n, 1, C) of each training image."""
+        return [self.inventory.inspections[example.name].sample for example in self.split["train"]]
+
+
+def load_dataset(
+    options: DataOptions,
+    seed: int = 0,
+    saved_split: Mapping[str, Any] | None = None,
+    inventory: Inventory | None = None,
+) -> LabelledSet:
+    """Check and split the data, or refuse it with all its problems.
+
+    Args:
+        options: where the data is and how to read it.
+        seed: draws ``options.train_images``.
+        saved_split: what ``describe_split`` gave for a run, which is kept as it is.
+        inventory: of the same files and classes, if it has been taken already.
+    """
+    inventory = inventory or take_inventory(options)
+    options = options.model_copy(update={"classes": inventory.classes, "ignore": inventory.ignore, **_places(options)})
+    listing, notes = inventory.listing, list[str]()
+    if options.split and not saved_split and not inventory.problems:
+        listing = apply_split_file(listing, options.split, options.fold)
+    inventory.refuse_problems(
+        *([] if saved_split else [*listing.problems, *_leaks(listing, inventory), *_range_problems(inventory, options)])
+    )
+
+    reader = ExampleReader(ClassMap(inventory.classes, inventory.ignore), inventory.channels, options.bands)
+    if saved_split:
+        split = {name: restore_part(inventory.examples, saved_split, name, reader) for name in SPLITS}
+        how = ["as the run saved it"]
+    else:
+        by_name = {example.name: example for example in inventory.examples}
+        split, drawn = make_split([replace(by_name[f.name], files=f) for f in listing.files], options, reader, seed)
+        how = [f"declared by {listing.declared_by}" if listing.declared_by else "", drawn]
+    options.value_range = _value_range(options.value_range, split["train"], inventory, reader, bool(saved_split))
+    if options.crops == "auto":
+        labelled = sum(int(example.class_pixels.sum()) for example in split["train"])
+        is_sparse = 2 * labelled < sum(example.shape[0] * example.shape[1] for example in split["train"])
+        is_sparse |= any(example.blocks for example in split["train"])
+        options.crops = "on_labels" if is_sparse and not split["train"][0].is_texture else "anywhere"
+
+    skipped = [*listing.skipped, *(part for found in inventory.inspections.values() for part in found.skipped)]
+    if unused := len(listing.files) - len({example.name for part in split.values() for example in part}):
+        skipped.append(f"{unused} of the labelled images, which are in no split")
+    told = "; ".join(filter(None, how)) or "every label is trained on"
+    dataset = LabelledSet(options, inventory, replace(reader, value_range=options.value_range), split, told, skipped, notes)
+    if not saved_split:
+        notes += _check_classes(dataset)
+    return dataset
+
+
+def _places(options: DataOptions) -> dict[str, Path | None]:
+    """Return paths that hold from any working folder. Those inside the root stay relative, so that it can move."""
+
+    def place(path: Path | None) -> Path | None:
+        is_inside = options.root and path and not path.is_absolute() and (options.root / path).exists()
+        return path if is_inside else path and path.resolve()
+
+    split = place(options.split)
+    return {
+        "root": options.root and options.root.resolve(),
+        "images": place(options.images),
+        "masks": place(options.masks),
+        "split": split and ((options.root or Path()) / split).resolve(),
+    }
+
+
+def _leaks(listing: Listing, inventory: Inventory) -> list[str]:
+    """Return a problem for each image that the data declares in two splits."""
+    if not any(files.split in ("val", "test") for files in listing.files):
+        return []
+    originals, first = inventory.originals(), dict[str, Any]()
+    return [
+        f"{files.image} is the same image as {twin.image}, perhaps flipped or turned, in another split: remove one"
+        for files in listing.files
+        if files.name in originals
+        and ((twin := first.setdefault(originals[files.name], files)).split or "train") != (files.split or "train")
+    ]
+
+
+def _range_problems(inventory: Inventory, options: DataOptions) -> list[str]:
+    images = [found for found in inventory.inspections.values() if found.shape]
+    if options.value_range is None and not any(image.declared_range for image in images):
+        problems = [image.range_problem for image in images if image.range_problem]
+        return problems[:1] + [f"{len(problems) - 1} more images need data.value_range too"] * (len(problems) > 1)
+
+    def kind(image: Any) -> str:
+        return f"{image.depth}, up to {image.declared_range[1]}" if image.declared_range and not options.value_range else image.depth
+
+    usual = Counter(map(kind, images)).most_common(1)
+    return [
+        f"{image.files.image} is {kind(image)}, but most images are {usual[0][0]}, and one value range cannot "
+        "serve both: save them alike"
+        for image in images
+        if kind(image) != usual[0][0]
+    ]
+
+
+def _value_range(
+    given: Ends | str | None, train: list[Example], inventory: Inventory, reader: ExampleReader, is_saved: bool
+) -> Ends | None:
+    if not isinstance(given, str):
+        return given if given or is_saved else inventory.inspections[train[0].name].declared_range
+    chosen, any_range = train[:: -(-len(train) // _AUTO_IMAGES)], replace(reader, value_range=(0, 1))
+    samples = [sample_image(any_range.picture(example), _AUTO_PIXELS // len(chosen)) for example in chosen]
+    return percentile_range(samples, "data.value_range")
+
+
+def _check_classes(dataset: LabelledSet) -> list[str]:
+    """Refuse a split that leaves a class without training pixels. Return a note on classes that no mask shows."""
+    names, trained = np.array(list(dataset.inventory.classes)), dataset.class_pixels("train") > 0
+    shown = sum(example.class_pixels for example in dataset.inventory.examples) > 0
+    if not np.any(shown):
+        raise UserError("no pixel of the masks has a class: check data.classes, and shorten data.ignore")
+    if lost := ", ".join(names[shown & ~trained]):
+        raise UserError(
+            f"the split leaves no training pixels of {lost}: label it in more places, choose another data.split_seed, "
+            "or set data.val_fraction and data.test_fraction to 0"
+        )
+    if (absent := ", ".join(names[~trained])) and dataset.reader.class_map.rest is not None:
+        raise UserError(f"no pixel has the value of {absent}: check it in data.classes against what was painted")
+    return [f"no mask shows {absent}"] if absent else []

@@ -1,0 +1,94 @@
+"""One checked image with its mask, and the one way to read the two."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from glcmnet.arrays import Array
+from glcmnet.data.blocks import BlockPart
+from glcmnet.data.classes import IGNORED, ClassMap
+from glcmnet.data.layouts import LabelledImage
+from glcmnet.data.pictures import Picture
+from glcmnet.data.ranges import Ends, strips, unit_range
+from glcmnet.io.images import open_image
+from glcmnet.io.masks import Mask, read_mask
+
+
+@dataclass(frozen=True)
+class Example:
+    files: LabelledImage
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    digest: str
+    """Of the decoded pixels."""
+    missing_digest: str
+    """Of which pixels are missing, and empty if none is."""
+    mask_digest: str
+    original: str
+    """The name of the first image of which this is a copy, or its own."""
+    class_pixels: Array = field(compare=False)
+    """How many pixels each class has."""
+    blocks: BlockPart | None = None
+    """The part of the image that counts, if it is divided among the splits."""
+
+    @property
+    def name(self) -> str:
+        return self.files.name
+
+    @property
+    def fingerprint(self) -> str:
+        return f"{self.digest[:16]}-{self.mask_digest[:16]}"
+
+    @property
+    def is_texture(self) -> bool:
+        return self.files.mask is None
+
+
+@dataclass(frozen=True)
+class ExampleReader:
+    class_map: ClassMap
+    channels: int
+    bands: list[int] | None = None
+    value_range: Ends | None = None
+
+    def picture(self, example: Example) -> Picture:
+        path, part = example.files.image, example.blocks
+        raster = open_image(path, self.bands)
+        ends = unit_range(raster, self.value_range, path, clip=True)  # loading has refused such floats in new data
+        hidden = part.scored if part and part.split == "train" else None
+        return Picture(raster, ends, self.channels, hidden)
+
+    def labels(self, example: Example) -> Array:
+        """Return uint8 labels (H, W), without those of missing pixels and of other splits' blocks."""
+        files = example.files
+        assert files.mask is not None
+        mask = read_mask(files.mask, files.shapes)
+        labels: Array = self.class_map.lookup(mask.values, files.mask)[mask.indices]
+        if self.class_map.rest is not None and (unpainted := _unpainted(mask, files)) is not None:
+            labels[unpainted] = self.class_map.rest
+        for rows, _, missing in strips(open_image(files.image, self.bands)) if example.missing_digest else ():
+            if missing is not None:
+                labels[rows][missing] = IGNORED
+        if example.blocks:
+            labels[~example.blocks.own(slice(None), slice(None))] = IGNORED
+        return labels
+
+
+def _unpainted(mask: Mask, files: LabelledImage) -> Array | None:
+    """Return where a mask that was painted over its image still shows it, as the image may hold a class's colour."""
+    raster = open_image(files.image)
+    if raster.dtype != np.uint8 or raster.shape[2] not in (1, 3) or len(mask.values) < 32:
+        return None
+    codes = np.array([int(value.colour[1:], 16) if value.colour else -1 for value in mask.values], np.int32)
+    weights = np.array([1 << 16, 1 << 8, 1] if raster.shape[2] == 3 else [0x010101], np.int32)
+    same = np.concatenate([codes[mask.indices[rows]] == pixels @ weights for rows, pixels, _ in strips(raster)])
+    return same if same.mean() > 0.25 else None
+
+
+def count_labels(labels: Array, classes: int) -> Array:
+    """Return how many pixels each class has."""
+    counts = np.zeros(classes, np.int64)
+    for part in np.array_split(labels, -(-labels.size // (1 << 22)) or 1):  # bincount widens its input eightfold
+        counts += np.bincount(part.ravel(), minlength=classes)[:classes]
+    return counts

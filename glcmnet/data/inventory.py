@@ -1,0 +1,122 @@
+"""Checking every image and mask of a data set, to find its classes and everything that is wrong."""
+
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from glcmnet.arrays import Array
+from glcmnet.console import UserError, track
+from glcmnet.data import randen
+from glcmnet.data.cache import cache_folder
+from glcmnet.data.classes import IGNORED, Classes, ClassMap, Spelling
+from glcmnet.data.copies import find_copies
+from glcmnet.data.discovery import settle_classes, texture_classes
+from glcmnet.data.examples import Example, ExampleReader, count_labels
+from glcmnet.data.inspection import Inspection, inspect
+from glcmnet.data.layouts import Listing, find_labelled_images
+from glcmnet.data.options import DataOptions
+
+_THREADS = 4
+
+
+@dataclass
+class Inventory:
+    """All that the files of a data set hold, before it is split."""
+
+    listing: Listing
+    inspections: dict[str, Inspection]
+    problems: list[str]
+    channels: int
+    classes: Classes
+    ignore: list[Spelling]
+    examples: list[Example] = field(default_factory=list)
+    """Empty if there are problems."""
+
+    def refuse_problems(self, *more: str) -> None:
+        if problems := list(dict.fromkeys([*self.problems, *more])):
+            count = f"{len(problems)} problem{'s' * (len(problems) > 1)}"
+            raise UserError("\n  ".join([f"{count} in {self.listing.root}:", *problems]))
+
+    @property
+    def paths(self) -> list[Path | None]:
+        return [path for files in self.listing.files for path in (files.image, files.mask)]
+
+    def originals(self) -> dict[str, str]:
+        """Return, for each readable image, the first of those that are copies of one another."""
+        readable = [found for found in self.inspections.values() if found.likeness]
+        sets, first = DisjointSet(range(len(readable))), dict[str, int]()
+        for index, found in enumerate(readable):
+            sets.merge(index, first.setdefault(found.digest, index))
+        distinct = list(first.values())
+        for one, other in find_copies([likeness for index in distinct if (likeness := readable[index].likeness)]):
+            sets.merge(distinct[one], distinct[other])
+        return {readable[index].files.name: readable[min(own)].files.name for own in sets.subsets() for index in own}
+
+
+def take_inventory(options: DataOptions) -> Inventory:
+    """Read all files. What is wrong with them is left in ``problems``."""
+    root = options.root and options.location()
+    if root and root.is_file():
+        root = randen.unpack(root, options.case, cache_folder(options.cache))
+    listing = find_labelled_images(root, options.images, options.masks)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        reading = pool.map(partial(inspect, bands=options.bands), listing.files)
+        inspections = list(track(reading, "Checking", len(listing.files)))
+    problems = [*listing.problems, *(problem for found in inspections for problem in found.problems)]
+    channels = _common_channels([found for found in inspections if found.shape], problems)
+
+    classes, ignore = options.classes or {}, options.ignore
+    try:
+        classes, ignore = _classes_of(inspections, options)
+    except UserError as error:
+        problems.append(str(error))
+    class_map, pixels = ClassMap(classes, ignore), []
+    for found in inspections if classes else []:
+        try:
+            labels = class_map.lookup(list(found.areas), found.files.mask or found.files.image)
+            pixels.append(np.bincount(labels, list(found.areas.values()), IGNORED)[: len(classes)].astype(np.int64))
+        except UserError as error:
+            problems.append(found.smoothing_problem or str(error))
+        found.areas = {}  # a mask that is painted over its picture has very many
+
+    inventory = Inventory(listing, {found.files.name: found for found in inspections}, problems, channels, classes, ignore)
+    if not problems:
+        originals, reader = inventory.originals(), ExampleReader(class_map, channels, options.bands)
+        for found, counts in zip(inspections, pixels, strict=True):
+            inventory.examples.append(_example(found, originals[found.files.name], counts, reader))
+    return inventory
+
+
+def _example(found: Inspection, original: str, counts: Array, reader: ExampleReader) -> Example:
+    digests = found.digest, found.missing_digest, found.mask_digest
+    example = Example(found.files, found.shape, found.sample.dtype, *digests, original, counts)
+    if not example.is_texture and (example.missing_digest or reader.class_map.rest is not None):
+        return replace(example, class_pixels=count_labels(reader.labels(example), len(counts)))
+    return example
+
+
+def _common_channels(images: list[Inspection], problems: list[str]) -> int:
+    if all(image.shape[2] == 1 for image in images):
+        return 1
+    channels = Counter(3 if image.shape[2] == 1 else image.shape[2] for image in images).most_common(1)[0][0]
+    for image in images:
+        if image.shape[2] != channels and (image.shape[2], channels) != (1, 3):
+            problems.append(f"{image.files.image} has {image.shape[2]} channels, but most have {channels}: see data.bands")
+    return channels
+
+
+def _classes_of(inspections: list[Inspection], options: DataOptions) -> tuple[Classes, list[Spelling]]:
+    """Return the classes and ignored values, as far as they are open, from the sound masks."""
+    with_mask = [found for found in inspections if found.files.mask and found.areas]
+    masks = [found.areas for found in with_mask if not found.smoothing_problem]
+    classes = options.classes
+    if classes is None and (names := [found.files.image.stem for found in inspections if not found.files.mask]):
+        classes = texture_classes(names, masks, options.ignore)
+    if classes is None and with_mask and not masks:
+        raise UserError("\n  ".join(str(found.smoothing_problem) for found in with_mask))
+    return settle_classes(masks, classes, options.ignore)

@@ -1,0 +1,52 @@
+"""From a config to a run's data, and to the settings that the data decides."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from glcmnet.arrays import Array
+from glcmnet.console import UserError
+from glcmnet.data.dataset import LabelledSet, load_dataset
+from glcmnet.data.inventory import Inventory, take_inventory
+from glcmnet.data.levels import flatness_note, level_shares
+from glcmnet.data.pictures import Picture
+from glcmnet.data.ranges import unit_range
+from glcmnet.io.images import array_raster
+from glcmnet.runs.building import build_layers
+from glcmnet.runs.config.schema import Config
+from glcmnet.runs.folder import RunFolder
+
+
+@dataclass
+class RunPlan:
+    config: Config
+    """With all that the data decides filled in."""
+    dataset: LabelledSet
+    level_shares: Array
+    """The share of the training pixels in each grey level."""
+    notes: list[str]
+
+
+def plan_run(config: Config, resumed: RunFolder | None = None, inventory: Inventory | None = None) -> RunPlan:
+    """Check and split the data. A ``resumed`` run keeps its split, and what its data decided."""
+    config, saved = config.model_copy(deep=True), resumed and resumed.config()
+    data, inventory = config.data, inventory or take_inventory(config.data)
+    if saved:
+        config.glcm.planes = config.glcm.planes or saved.glcm.planes
+        data.crops = saved.data.crops if data.crops == "auto" else data.crops
+        data.value_range = saved.data.value_range if data.value_range in (None, "auto") else data.value_range
+    elif config.model.architecture == "forest" and any(found.depth != "8-bit" for found in inventory.inspections.values()):
+        data.value_range = data.value_range or "auto"
+    try:
+        dataset = load_dataset(data, config.seed, resumed and resumed.split(), inventory)
+    except UserError as error:
+        raise UserError(f"cannot resume {resumed.path}: {error}") if resumed else error from None
+    config.data = dataset.options
+    if not (saved or config.model.init or config.glcm.planes or dataset.is_colour) and dataset.channels == 3:
+        config.glcm.planes = "each"  # three bands are not red, green and blue unless the files say so
+
+    samples: Any = [sample for sample in dataset.training_samples() if len(sample)]
+    ends = [unit_range(array_raster(sample), dataset.reader.value_range, "an image", clip=True) for sample in samples]
+    floats = [Picture(array_raster(sample), own, dataset.channels)[:] for sample, own in zip(samples, ends, strict=True)]
+    shares = level_shares(build_layers(config.glcm, dataset.channels)[0], floats)
+    notes = [*dataset.notes, flatness_note(shares, samples, "data.value_range")]
+    return RunPlan(config, dataset, shares, [*(f"skipped {part}" for part in dataset.skipped), *filter(None, notes)])
