@@ -14,7 +14,11 @@ if TYPE_CHECKING:
     from glcmnet.models.attach import add_glcm
     from glcmnet.models.block import TextureBlock
     from glcmnet.models.network import GLCMNet
+    from glcmnet.runs.saving import save_run
     from glcmnet.runs.segmenter import load_run
+    from glcmnet.runs.training import train
+    from glcmnet.training.datamodule import SegmentationData
+    from glcmnet.training.task import SegmentationTask
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,6 +30,8 @@ __all__ = [
     "Histogram",
     "Mean",
     "Moment",
+    "SegmentationData",
+    "SegmentationTask",
     "TextureBlock",
     "add_glcm",
     "glcm_features",
@@ -34,6 +40,8 @@ __all__ = [
     "polar_offsets",
     "quantize",
     "register_feature",
+    "save_run",
+    "train",
 ]
 
 # Names load on first use, so the layer does not pay for timm, nor `glcmnet --help` for torch.
@@ -54,6 +62,10 @@ _HOMES = {
     "polar_offsets": "layer.options",
     "quantize": "layer.functional",
     "register_feature": "layer.user_features",
+    "SegmentationData": "training.datamodule",
+    "SegmentationTask": "training.task",
+    "save_run": "runs.saving",
+    "train": "runs.training",
 }
 
 

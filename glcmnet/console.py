@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-_PACKAGES = {"sklearn": "scikit-learn", "itk": "itk-texturefeatures"}
+_PACKAGES = {"itk": "itk-texturefeatures"}
 """Where a module's name is not its package's."""
 
 # File and class names are users' text, so brackets in them are not markup.

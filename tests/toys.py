@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from glcmnet.cli import main
-from glcmnet.config.loading import make_config
+from glcmnet.runs.config.loading import make_config
 
 REPOSITORY = Path(__file__).parents[1]
 TINY = {

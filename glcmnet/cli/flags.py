@@ -6,8 +6,8 @@ from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel
 
-from glcmnet.config.loading import keys_of
-from glcmnet.config.reading import Settings, parse_yaml
+from glcmnet.runs.config.reading import Settings, parse_yaml
+from glcmnet.settings import keys_of
 
 
 def add_flags(parser: argparse.ArgumentParser, schema: type[BaseModel], listed: bool = True) -> None:

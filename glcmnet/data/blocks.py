@@ -34,7 +34,9 @@ class BlockPart:
 
     @cached_property
     def _cells(self) -> Array:
-        return cell_owners(np.array([[_MARKS.index(mark) if mark != "." else _UNUSED for mark in r] for r in self.layout]))
+        return cell_owners(
+            np.array([[_MARKS.index(mark) if mark != "." else _UNUSED for mark in r] for r in self.layout])
+        )
 
     def _pixels(self, cells: Array, *region: slice) -> Array:
         axes = zip(self.shape, (len(self.layout), len(self.layout[0])), region, strict=True)
@@ -97,7 +99,9 @@ def draw_layouts(
     ``fold`` picks the test blocks, from an order that all folds share.
     """
     shapes = [(len(own) // 3, own.shape[1] // 3) for own in counts]
-    in_blocks = [own.reshape(rows, 3, columns, -1).any((1, 3)) for own, (rows, columns) in zip(counts, shapes, strict=True)]
+    in_blocks = [
+        own.reshape(rows, 3, columns, -1).any((1, 3)) for own, (rows, columns) in zip(counts, shapes, strict=True)
+    ]
     labelled, random = np.flatnonzero(np.concatenate(in_blocks, axis=None)), np.random.default_rng(seed)
     ends = np.cumsum([block.size for block in in_blocks])
     fixed = random.permutation(labelled)[fold] if fold else labelled[:0]

@@ -37,7 +37,10 @@ class Likeness:
     def is_like(self, other: "Likeness") -> bool:
         lossy, rounding = self.lossy or other.lossy, 1e-6 * np.abs(self.means).max()
         for means, centre in zip(_turned(other.means), _turned(other.centre), strict=True):
-            if centre.shape == self.centre.shape and np.abs(means - self.means).max() <= lossy * _JPEG_LEVELS + rounding:
+            if (
+                centre.shape == self.centre.shape
+                and np.abs(means - self.means).max() <= lossy * _JPEG_LEVELS + rounding
+            ):
                 # Different images differ by more than neighbouring pixels do, and compression changes less.
                 detail = np.diff(centre).std() if lossy and centre.shape[1] > 1 else 0
                 if np.sqrt(np.square(centre - self.centre).mean()) <= 0.6 * detail + rounding:

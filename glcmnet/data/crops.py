@@ -94,7 +94,9 @@ class Crop:
         to_region = np.array([[2 / side, 0, -1 - 2 * left / side], [0, 2 / side, -1 - 2 * top / side], [0, 0, 1]])
         inside = (np.array([[0, 0], source.shape[1::-1]]) - origin).ravel() * 2 / side - 1
         region, missing = _read(source, top, left, side, "symmetric")
-        return Cut(region, missing, unit, (to_region @ warp).astype(np.float32), None if endless else inside.astype(np.float32))
+        return Cut(
+            region, missing, unit, (to_region @ warp).astype(np.float32), None if endless else inside.astype(np.float32)
+        )
 
     def _turned(self, array: Array) -> Array:
         return np.rot90(array[:, ::-1] if self.flip else array, self.turns)

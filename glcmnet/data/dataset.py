@@ -104,7 +104,9 @@ def load_dataset(
     if unused := len(listing.files) - len({example.name for part in split.values() for example in part}):
         skipped.append(f"{unused} of the labelled images, which are in no split")
     told = "; ".join(filter(None, how)) or "every label is trained on"
-    dataset = LabelledSet(options, inventory, replace(reader, value_range=options.value_range), split, told, skipped, notes)
+    dataset = LabelledSet(
+        options, inventory, replace(reader, value_range=options.value_range), split, told, skipped, notes
+    )
     if not saved_split:
         notes += _check_classes(dataset)
     return dataset
@@ -146,7 +148,11 @@ def _range_problems(inventory: Inventory, options: DataOptions) -> list[str]:
         return problems[:1] + [f"{len(problems) - 1} more images need data.value_range too"] * (len(problems) > 1)
 
     def kind(image: Any) -> str:
-        return f"{image.depth}, up to {image.declared_range[1]}" if image.declared_range and not options.value_range else image.depth
+        return (
+            f"{image.depth}, up to {image.declared_range[1]}"
+            if image.declared_range and not options.value_range
+            else image.depth
+        )
 
     usual = Counter(map(kind, images)).most_common(1)
     return [

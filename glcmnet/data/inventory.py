@@ -84,7 +84,9 @@ def take_inventory(options: DataOptions) -> Inventory:
             problems.append(found.smoothing_problem or str(error))
         found.areas = {}  # a mask that is painted over its picture has very many
 
-    inventory = Inventory(listing, {found.files.name: found for found in inspections}, problems, channels, classes, ignore)
+    inventory = Inventory(
+        listing, {found.files.name: found for found in inspections}, problems, channels, classes, ignore
+    )
     if not problems:
         originals, reader = inventory.originals(), ExampleReader(class_map, channels, options.bands)
         for found, counts in zip(inspections, pixels, strict=True):
@@ -106,7 +108,9 @@ def _common_channels(images: list[Inspection], problems: list[str]) -> int:
     channels = Counter(3 if image.shape[2] == 1 else image.shape[2] for image in images).most_common(1)[0][0]
     for image in images:
         if image.shape[2] != channels and (image.shape[2], channels) != (1, 3):
-            problems.append(f"{image.files.image} has {image.shape[2]} channels, but most have {channels}: see data.bands")
+            problems.append(
+                f"{image.files.image} has {image.shape[2]} channels, but most have {channels}: see data.bands"
+            )
     return channels
 
 

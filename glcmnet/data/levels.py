@@ -13,7 +13,10 @@ from glcmnet.layer.module import GLCM
 def level_shares(layer: GLCM, samples: Sequence[Tensor]) -> Array:
     """Return the share of the sampled pixels, each (C, n, 1), in each of the layer's levels."""
     with torch.no_grad():
-        levels = torch.cat([layer.quantize(sample[None]).round().long().flatten() for sample in samples if sample.numel()] or [torch.zeros(0, dtype=torch.long)])
+        levels = torch.cat(
+            [layer.quantize(sample[None]).round().long().flatten() for sample in samples if sample.numel()]
+            or [torch.zeros(0, dtype=torch.long)]
+        )
     counts = torch.bincount(levels[levels >= 0], minlength=layer.options.levels).numpy()
     shares: Array = counts / max(counts.sum(), 1)
     return shares

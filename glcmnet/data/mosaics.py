@@ -88,7 +88,9 @@ class TextureSamples(Samples):
     patch_pairs: bool = False
 
     def __post_init__(self) -> None:
-        by_label = {int(example.class_pixels.argmax()): example for example in self.examples if example.class_pixels.any()}
+        by_label = {
+            int(example.class_pixels.argmax()): example for example in self.examples if example.class_pixels.any()
+        }
         names = self.cache.reader.class_map.names
         if missing := [name for label, name in enumerate(names) if label not in by_label]:
             raise UserError(f"textures/ has no image for class {missing[0]!r}: name each file after its class")

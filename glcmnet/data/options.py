@@ -60,7 +60,9 @@ class DataOptions(Section):
     blocks: bool | Annotated[int, Field(ge=16)] | None = key(
         None, "split by square blocks, of this side if it is a number; done for too few images if unset"
     )
-    gap: Count | None = key(None, "unused pixels between blocks of different splits; 64 if unset, or less in small images")
+    gap: Count | None = key(
+        None, "unused pixels between blocks of different splits; 64 if unset, or less in small images"
+    )
     folds: Annotated[int, Field(ge=2)] | None = key(None, "cross-validate: the test set is one of this many parts")
     fold: Annotated[int, Field(ge=0)] = key(0, "which part, from 0")
     train_images: Count | None = key(None, "train on only this many images, drawn by `seed`")
@@ -70,7 +72,9 @@ class DataOptions(Section):
         """Return the data's root, or its images where it has none, and refuse a place that does not exist."""
         if self.root is None and self.images is not None and self.masks is not None:
             if not self.images.exists():
-                raise UserError(f"data.images: {self.images} does not exist; a relative path starts at the working folder")
+                raise UserError(
+                    f"data.images: {self.images} does not exist; a relative path starts at the working folder"
+                )
             return self.images
         if self.root is None:
             raise UserError("no data given: set data.root, in the config or as --data.root FOLDER")

@@ -74,7 +74,9 @@ class Picture:
         """Return every ``step``-th row and column."""
         every = np.s_[::step, ::step]
         parts = strips(self, step)
-        return torch.cat([self.floats(part[every], None if gaps is None else gaps[every]) for _, part, gaps in parts], 1)
+        return torch.cat(
+            [self.floats(part[every], None if gaps is None else gaps[every]) for _, part, gaps in parts], 1
+        )
 
     def resized(self, size: tuple[int, int] | None) -> Self:
         if size in (None, self.shape):

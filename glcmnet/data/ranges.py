@@ -65,7 +65,13 @@ def declared_range(raster: Raster) -> Ends | None:
     return (0, 2**raster.bits - 1) if raster.dtype == np.uint16 and raster.bits < 16 else None
 
 
-def unit_range(raster: Raster, value_range: Ends | None, name: object, fix: str = "set data.value_range to auto, or to [low, high]", clip: bool = False) -> Ends:
+def unit_range(
+    raster: Raster,
+    value_range: Ends | None,
+    name: object,
+    fix: str = "set data.value_range to auto, or to [low, high]",
+    clip: bool = False,
+) -> Ends:
     """Return the values that stand for 0 and 1, or refuse pixels that have none.
 
     With ``clip``, floats up to half the range outside 0..1 pass with a note.

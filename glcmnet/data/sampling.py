@@ -16,12 +16,19 @@ from glcmnet.tiling import halo_of
 def make_cache(dataset: LabelledSet, stored: Sequence[GLCM] = ()) -> ArrayCache:
     """Return the data set's cache, which also holds the maps of the ``stored`` layers."""
     options, maps = dataset.options, TextureMaps(stored, dataset.channels) if stored else None
-    settings = [(own.options, [fingerprint(name, own.options.levels) for name in own.options.features]) for own in stored]
+    settings = [
+        (own.options, [fingerprint(name, own.options.levels) for name in own.options.features]) for own in stored
+    ]
     return ArrayCache(cache_folder(options.cache), dataset.reader, options.resize, maps, repr(settings))
 
 
 def make_samples(
-    dataset: LabelledSet, cache: ArrayCache, augment: Augmentation, seed: int, in_model: Sequence[GLCM] = (), step: int = 1
+    dataset: LabelledSet,
+    cache: ArrayCache,
+    augment: Augmentation,
+    seed: int,
+    in_model: Sequence[GLCM] = (),
+    step: int = 1,
 ) -> tuple[Samples, Samples]:
     """Return the training and validation samples, for a model with these layers. Crops start at multiples of ``step``."""
     options, train, augment = dataset.options, dataset.split["train"], augment if augment.enabled else NO_AUGMENTATION
@@ -35,4 +42,6 @@ def make_samples(
     training = TextureSamples(train, cache, options.crop, augment, seed, held, patch_pairs=patch_pairs)
     if not held:
         return training, WholeImages([], cache)
-    return training, TextureSamples(train, cache, options.crop, NO_AUGMENTATION, options.split_seed, held, validating=True)
+    return training, TextureSamples(
+        train, cache, options.crop, NO_AUGMENTATION, options.split_seed, held, validating=True
+    )

@@ -38,7 +38,9 @@ def make_split(examples: list[Example], options: DataOptions, reader: ExampleRea
     fold = slice(options.fold, None, folds) if folds else None
     groups = _groups(pool, options.groups)
 
-    too_few = len(groups) < max(len(drawn) + 1, folds or 0) or (fold is not None and len(groups) - len(groups[fold]) < len(drawn))
+    too_few = len(groups) < max(len(drawn) + 1, folds or 0) or (
+        fold is not None and len(groups) - len(groups[fold]) < len(drawn)
+    )
     are_scenes = len(groups) == len(pool) and min(min(example.shape[:2]) for example in pool) >= _SMALLEST_SCENE
     if drawn and (options.blocks or (too_few and are_scenes and options.blocks is None)):
         parts, how = _by_blocks(pool, fractions, fold, options, reader)
@@ -102,7 +104,11 @@ def _by_groups(groups: list[list[Example]], fractions: Mapping[str, float], fold
 
 
 def _by_blocks(
-    scenes: list[Example], fractions: Mapping[str, float], fold: slice | None, options: DataOptions, reader: ExampleReader
+    scenes: list[Example],
+    fractions: Mapping[str, float],
+    fold: slice | None,
+    options: DataOptions,
+    reader: ExampleReader,
 ) -> tuple[Split, str]:
     if copy := next((scene for scene in scenes if scene.original != scene.name), None):
         raise UserError(f"{copy.files.image} is a copy of {copy.original}, so their blocks would leak: remove it")
@@ -132,7 +138,9 @@ def describe_split(split: Split) -> dict[str, Any]:
     return described | {"blocks": blocks} if blocks else described
 
 
-def restore_part(examples: list[Example], described: Mapping[str, Any], name: str, reader: ExampleReader) -> list[Example]:
+def restore_part(
+    examples: list[Example], described: Mapping[str, Any], name: str, reader: ExampleReader
+) -> list[Example]:
     """Return one split of ``describe_split`` again."""
     by_name, part = {example.name: example for example in examples}, []
     for image in described[name]:

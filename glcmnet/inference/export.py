@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from glcmnet.console import UserError
-from glcmnet.models.network import SegmentationModel
+from glcmnet.models.segmentation import SegmentationModel
 
 
 def export(model: SegmentationModel, facts: Mapping[str, Any], path: Path) -> None:

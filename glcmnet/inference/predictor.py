@@ -14,7 +14,7 @@ from glcmnet.data.pictures import Picture, resize_labels
 from glcmnet.inference.optimise import averaged_over, for_inference
 from glcmnet.inference.precision import computing_in
 from glcmnet.inference.tiles import logits_in_tiles, tiling_for
-from glcmnet.models.network import SegmentationModel
+from glcmnet.models.segmentation import SegmentationModel
 
 
 class Block(NamedTuple):
@@ -52,8 +52,10 @@ class Predictor:
     def blocks(self, picture: Picture, symmetries: Symmetries, probabilities: bool = False) -> Iterator[Block]:
         """Yield the prediction in row order, so that memory need not grow with the picture."""
         seen = picture.resized(self.resize)
-        compute: Callable[[Tensor], Tensor] = averaged_over(self._logits, *symmetries) if any(symmetries) else self._logits
-        parts = logits_in_tiles(lambda rows, columns: seen[rows, columns], seen.shape, compute, self.tiling)
+        compute: Callable[[Tensor], Tensor] = (
+            averaged_over(self._logits, *symmetries) if any(symmetries) else self._logits
+        )
+        parts = logits_in_tiles(lambda *region: seen[region], seen.shape, compute, self.tiling)
         if seen is not picture:
             parts = iter([(0, 0, _joined(parts, seen.shape))])
         for top, left, logits in parts:
@@ -75,9 +77,9 @@ class Predictor:
             labels[block.region] = block.labels
         return labels
 
-    def _logits(self, image: Tensor) -> Tensor:
-        with torch.inference_mode(), computing_in(self.precision, self.device):
-            logits: Tensor = self.model(image[None].to(self.device))[0].float()
+    def _logits(self, images: Tensor) -> Tensor:
+        with torch.no_grad(), computing_in(self.precision, self.device):
+            logits: Tensor = self.model(images.to(self.device)).float()
         return logits
 
 

@@ -34,7 +34,9 @@ class Recorder(Checkpoint):
     def on_train_epoch_end(self, trainer: Trainer, task: Any) -> None:
         step, loss = trainer.global_step, trainer.callback_metrics["train_loss"]
         check_finite(loss + 0 * sum(weight.detach().sum() for weight in task.parameters()), step)
-        scores = {f"val_{name}": value for name, value in task.scores.get("val", {}).items() if isinstance(value, float)}
+        scores = {
+            f"val_{name}": value for name, value in task.scores.get("val", {}).items() if isinstance(value, float)
+        }
         seconds = round(time.perf_counter() - self.origin, 2)
         self.history.append({"step": step, "lr": self.rate, "loss": float(loss), **scores, "seconds": seconds})
         if not trainer.is_global_zero:

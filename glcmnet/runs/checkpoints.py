@@ -45,4 +45,6 @@ def restore_weights(model: nn.Module, checkpoint: dict[str, Any], path: Path) ->
     try:
         model.load_state_dict(checkpoint["model"])
     except (RuntimeError, ValueError) as error:
-        raise UserError(f"{path} does not fit the run's model: restore the run's own config and architecture") from error
+        raise UserError(
+            f"{path} does not fit the run's model: restore the run's own config and architecture"
+        ) from error

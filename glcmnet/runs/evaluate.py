@@ -50,7 +50,9 @@ def score_examples(
     """Return the scores. ``out`` gets sample overlays, or with ``details`` everything for each image."""
     classes, predictor, rows = run.classes, run.predictor(), []
     pooled, (folder, outputs) = np.zeros((len(classes), len(classes)), np.int64), out or (Path(), Outputs())
-    overlays = dict(enumerate(_pictures(examples, folder / "overlays"))) if details else sample_overlays(examples, folder)
+    overlays = (
+        dict(enumerate(_pictures(examples, folder / "overlays"))) if details else sample_overlays(examples, folder)
+    )
     for number, example in enumerate(track(examples, "Scoring")):
         picture, truth = alter(run.read(example.files.image, value_range)), reader.labels(example)
         predicted = predictor.labels(picture, run.symmetries(tta))

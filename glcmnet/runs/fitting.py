@@ -14,7 +14,7 @@ from glcmnet.data.sampling import make_cache, make_samples
 from glcmnet.inference.predictor import Predictor, Symmetries
 from glcmnet.inference.scores import confusion, scores
 from glcmnet.models.baselines import fit_baseline
-from glcmnet.models.network import SegmentationModel
+from glcmnet.models.segmentation import SegmentationModel
 from glcmnet.runs.checkpoints import save_checkpoint
 from glcmnet.runs.folder import RunFolder
 from glcmnet.runs.planning import RunPlan

@@ -33,7 +33,9 @@ class RunFolder:
             return cls(config.out)
         data = config.data.location().resolve()
         name = data.name if data.is_dir() else data.stem + f"-{config.data.case}" * bool(config.data.root)
-        kind = "forest" if config.model.architecture == "forest" and config.glcm.source != "none" else config.glcm.source
+        kind = (
+            "forest" if config.model.architecture == "forest" and config.glcm.source != "none" else config.glcm.source
+        )
         return cls(Path("runs") / f"{name}-{kind}-seed{config.seed}")
 
     @property
@@ -73,7 +75,15 @@ class RunFolder:
     @property
     def own_files(self) -> list[Path]:
         """The files that belong to a run by their names alone."""
-        return [self.metrics_file, self.last, self.best, self.log_file, self.curves_file, self.config_file, self.split_file]
+        return [
+            self.metrics_file,
+            self.last,
+            self.best,
+            self.log_file,
+            self.curves_file,
+            self.config_file,
+            self.split_file,
+        ]
 
     @property
     def started(self) -> bool:
@@ -88,7 +98,9 @@ class RunFolder:
 
     def settings(self) -> Settings:
         if not self.config_file.is_file():
-            raise UserError(f"{self.path} is not a run folder: give the folder that `train` wrote, with its {CONFIG_FILE}")
+            raise UserError(
+                f"{self.path} is not a run folder: give the folder that `train` wrote, with its {CONFIG_FILE}"
+            )
         return read_settings(self.config_file)
 
     def config(self) -> Config:

@@ -25,6 +25,18 @@ class RunPlan:
     """The share of the training pixels in each grey level."""
     notes: list[str]
 
+    def decisions(self) -> list[str]:
+        """Return sentences on how the data is split and read."""
+        data, sizes = self.config.data, ", ".join(f"{name} {len(part)}" for name, part in self.dataset.split.items())
+        lines = [f"Split: {self.dataset.how_split}. Images: {sizes}."]
+        if data.ignore:
+            lines.append(f"Mask values without a label: {', '.join(map(str, data.ignore))}.")
+        if data.value_range:
+            lines.append("Pixel values from {:.6g} to {:.6g} become 0 to 1.".format(*data.value_range))
+        if data.crops == "on_labels" and not self.config.is_fitted:
+            lines.append("Crops are drawn around labelled pixels, equally often for each class.")
+        return lines
+
 
 def plan_run(config: Config, resumed: RunFolder | None = None, inventory: Inventory | None = None) -> RunPlan:
     """Check and split the data. A ``resumed`` run keeps its split, and what its data decided."""
@@ -34,7 +46,9 @@ def plan_run(config: Config, resumed: RunFolder | None = None, inventory: Invent
         config.glcm.planes = config.glcm.planes or saved.glcm.planes
         data.crops = saved.data.crops if data.crops == "auto" else data.crops
         data.value_range = saved.data.value_range if data.value_range in (None, "auto") else data.value_range
-    elif config.model.architecture == "forest" and any(found.depth != "8-bit" for found in inventory.inspections.values()):
+    elif config.model.architecture == "forest" and any(
+        found.depth != "8-bit" for found in inventory.inspections.values()
+    ):
         data.value_range = data.value_range or "auto"
     try:
         dataset = load_dataset(data, config.seed, resumed and resumed.split(), inventory)
@@ -46,7 +60,9 @@ def plan_run(config: Config, resumed: RunFolder | None = None, inventory: Invent
 
     samples: Any = [sample for sample in dataset.training_samples() if len(sample)]
     ends = [unit_range(array_raster(sample), dataset.reader.value_range, "an image", clip=True) for sample in samples]
-    floats = [Picture(array_raster(sample), own, dataset.channels)[:] for sample, own in zip(samples, ends, strict=True)]
+    floats = [
+        Picture(array_raster(sample), own, dataset.channels)[:] for sample, own in zip(samples, ends, strict=True)
+    ]
     shares = level_shares(build_layers(config.glcm, dataset.channels)[0], floats)
-    notes = [*dataset.notes, flatness_note(shares, samples, "data.value_range")]
+    notes = [*dataset.notes, *config.glcm.notes(), flatness_note(shares, samples, "data.value_range")]
     return RunPlan(config, dataset, shares, [*(f"skipped {part}" for part in dataset.skipped), *filter(None, notes)])

@@ -51,7 +51,9 @@ def predict(
                     note(f"skipped {part}")
                 bar.reset(pixels, total=picture.shape[0] * picture.shape[1])
                 blocks = predictor.blocks(picture, run.symmetries(tta), probabilities)
-                counts = write_prediction(picture, blocks, run.class_map, files, outputs, lambda n: bar.advance(pixels, n))
+                counts = write_prediction(
+                    picture, blocks, run.class_map, files, outputs, lambda n: bar.advance(pixels, n)
+                )
                 rows += _area_rows(source, files.mask, run.classes, counts, picture.raster.grid)
             except UserError as error:
                 problems.append(str(error))

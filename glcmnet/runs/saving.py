@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from glcmnet.console import UserError
 from glcmnet.data.split import describe_split
 from glcmnet.io.files import write_json
-from glcmnet.models.network import GLCMNet, SegmentationModel
+from glcmnet.models.network import GLCMNet
+from glcmnet.models.segmentation import SegmentationModel
 from glcmnet.runs.checkpoints import save_checkpoint
 from glcmnet.runs.config.loading import make_config
 from glcmnet.runs.config.reading import Settings
@@ -55,11 +56,15 @@ def save_run(
         "out": folder.path,
         "data": known | dict(data or {}),
         "augment": module.augment.model_dump() if module and dataset else {"enabled": False},
-        "train": {name: value for name, value in task.hparams.items() if name in Train.model_fields and value is not None},
+        "train": {
+            name: value for name, value in task.hparams.items() if name in Train.model_fields and value is not None
+        },
     }
     kind = type(model)
     own = {"model": {"architecture": f"{kind.__module__}.{kind.__qualname__}", "arguments": dict(arguments or {})}}
-    config = make_config(settings, _settings_of(network) if network else own | {"glcm": {"source": "none"}}, source="save_run")
+    config = make_config(
+        settings, _settings_of(network) if network else own | {"glcm": {"source": "none"}}, source="save_run"
+    )
     if len(config.data.classes or ()) != len(task.classes) or config.data.value_range == "auto":
         raise UserError(f"save_run's data needs {len(task.classes)} classes, and numbers as its value_range")
     if trainer and not trainer.is_global_zero:

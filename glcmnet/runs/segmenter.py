@@ -18,12 +18,14 @@ from glcmnet.data.ranges import Ends, depth_of, unit_range
 from glcmnet.inference.predictor import Predictor, Symmetries
 from glcmnet.io.images import Raster, array_raster, open_image
 from glcmnet.layer.options import check_choice, parse_range
-from glcmnet.models.network import GLCMNet, SegmentationModel
+from glcmnet.models.network import GLCMNet
+from glcmnet.models.segmentation import SegmentationModel
 from glcmnet.models.texture import Front
-from glcmnet.runs.building import build_model, import_named
+from glcmnet.runs.building import build_model
 from glcmnet.runs.checkpoints import load_checkpoint, restore_weights
 from glcmnet.runs.config.schema import Config, Precision, names_code
 from glcmnet.runs.folder import RunFolder
+from glcmnet.runs.importing import import_named
 
 Image = str | PathLike[str] | Array
 Architecture = str | Callable[..., Any] | None

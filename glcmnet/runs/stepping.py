@@ -11,7 +11,7 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from glcmnet.console import UserError, note
 from glcmnet.data.sampling import make_cache, make_samples
-from glcmnet.models.network import SegmentationModel, check_batch
+from glcmnet.models.segmentation import SegmentationModel, check_batch
 from glcmnet.runs.building import build_layers
 from glcmnet.runs.callbacks import Recorder, Reseed, StepBar, StopAtNaN
 from glcmnet.runs.config.schema import Config
@@ -31,21 +31,33 @@ class Stepping:
         self.folder, self.callbacks = folder, callbacks
         with quiet_lightning():
             trainer = make_trainer(config.train, folder, enable_checkpointing=False)
-        self.leads, self.processes, self.device = trainer.is_global_zero, trainer.world_size, trainer.strategy.root_device
+        self.leads, self.processes, self.device = (
+            trainer.is_global_zero,
+            trainer.world_size,
+            trainer.strategy.root_device,
+        )
 
     def prepare(self, plan: RunPlan, model: SegmentationModel, last: dict[str, Any] | None) -> None:
         config, dataset, train = plan.config, plan.dataset, plan.config.train
         layers = {config.glcm.source: build_layers(config.glcm, dataset.channels)}
         self.cache = make_cache(dataset, layers.get("precomputed", ()))
-        samples = make_samples(dataset, self.cache, config.augment, config.seed, layers.get("in_model", ()), config.glcm.stride)
+        samples = make_samples(
+            dataset, self.cache, config.augment, config.seed, layers.get("in_model", ()), config.glcm.stride
+        )
         epoch = math.ceil(len(samples[0]) / (train.batch_size * self.processes))
         steps = train.steps or train.epochs * epoch
         self.history: History = last["history"] if last else []
         self.done = self.history[-1]["step"] if last else 0
         if self.done > steps:
-            raise UserError(f"{self.folder.path} has already taken {self.done} steps: raise train.epochs or train.steps")
+            raise UserError(
+                f"{self.folder.path} has already taken {self.done} steps: raise train.epochs or train.steps"
+            )
         try:
-            check_batch(model, train.batch_size, 32 if dataset.is_textures and config.data.sampling == "patch_pairs" else config.data.crop)
+            check_batch(
+                model,
+                train.batch_size,
+                32 if dataset.is_textures and config.data.sampling == "patch_pairs" else config.data.crop,
+            )
         except ValueError as error:
             raise UserError(str(error)) from error
 

@@ -16,9 +16,9 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from glcmnet.console import UserError
 from glcmnet.inference.precision import resolve_precision
-from glcmnet.runs.building import import_named
 from glcmnet.runs.config.schema import Train, names_code
 from glcmnet.runs.folder import RunFolder
+from glcmnet.runs.importing import import_named
 
 
 @contextmanager
@@ -81,8 +81,13 @@ class Resumption(TorchCheckpointIO):
     def prepare(self, trainer: Trainer, last: dict[str, Any], rate: float) -> None:
         """``rate`` is the learning rate of the next step."""
         step, rounds, loop = last["history"][-1]["step"], len(last["history"]), trainer.fit_loop.state_dict()
-        loop["epoch_progress"] = {part: dict.fromkeys(counts, rounds) for part, counts in loop["epoch_progress"].items()}
-        loop["epoch_loop.automatic_optimization.optim_progress"]["optimizer"]["step"]["total"] = {"ready": step, "completed": step}
+        loop["epoch_progress"] = {
+            part: dict.fromkeys(counts, rounds) for part, counts in loop["epoch_progress"].items()
+        }
+        loop["epoch_loop.automatic_optimization.optim_progress"]["optimizer"]["step"]["total"] = {
+            "ready": step,
+            "completed": step,
+        }
         loop["epoch_loop.state_dict"]["_batches_that_stepped"] = step - 1
         groups = [group | {"lr": rate} for group in last["optimizer"]["param_groups"]]
         self.content = {

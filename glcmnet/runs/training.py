@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from glcmnet.console import UserError, error_console, note
+from glcmnet.console import UserError, console, note
 from glcmnet.data.split import describe_split
 from glcmnet.io.files import write_csv, write_json
 from glcmnet.io.outputs import Outputs
-from glcmnet.models.network import SegmentationModel
+from glcmnet.models.segmentation import SegmentationModel
 from glcmnet.models.transfer import start_from
 from glcmnet.runs.building import build_model
 from glcmnet.runs.checkpoints import load_checkpoint, restore_weights
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from lightning import Callback
 
     from glcmnet.runs.stepping import Stepping
+
+_WHAT_MAPS_MEAN = {"levels", "window", "distances", "offsets", "features", "planes", "average_offsets", "value_range"}
 
 
 def train(
@@ -87,7 +89,7 @@ def run_training(
         job = plan_run(config.model_copy(update={"out": folder.path}), folder if continues else None)
     config, dataset, split = job.config, job.dataset, describe_split(job.dataset.split)
     if method.leads:
-        error_console.print(f"Split: {dataset.how_split}.")
+        console.print("\n".join(job.decisions()))
         for advice in job.notes:
             note(advice)
         inputs = [config_file, config.model.weights, config.data.split, *dataset.inventory.paths]
@@ -132,9 +134,11 @@ def _first_model(plan: RunPlan, last: dict[str, Any] | None, folder: RunFolder) 
         restore_weights(model, last, folder.last)
     elif config.model.init:
         earlier = RunFolder(config.model.init)
-        same_classes = list(earlier.config().data.classes or ()) == list(config.data.classes or ())
+        before = earlier.config()
+        same_classes = list(before.data.classes or ()) == list(config.data.classes or ())
+        same_maps = before.glcm.model_dump(include=_WHAT_MAPS_MEAN) == config.glcm.model_dump(include=_WHAT_MAPS_MEAN)
         try:
-            for advice in start_from(model, load_checkpoint(earlier.best)["model"], same_classes):
+            for advice in start_from(model, load_checkpoint(earlier.best)["model"], same_classes, same_maps):
                 note(advice)
         except ValueError as error:
             raise UserError(f"model.init {earlier.path}: {error}") from error
@@ -151,7 +155,7 @@ def _finish(
     if test and examples:
         metrics["test"] = score_examples(run, examples, plan.dataset.reader, (folder.path, outputs))
     if architecture == "forest":
-        metrics["importances"] = shares = run.network.body.importances()  # type: ignore[operator]
+        metrics["importances"] = shares = run.network.importances()  # type: ignore[operator]
         with outputs.writing(folder.importances_file) as partial:
             write_csv(partial, [{"feature": name, "share": share} for name, share in shares.items()])
     if method.history:

@@ -8,10 +8,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from glcmnet.config.loading import flatten, make_config, validate
-from glcmnet.config.reading import Settings, read_yaml
-from glcmnet.config.schema import FORMAT_VERSION, Config, Folder, Section, Seed, key
 from glcmnet.console import UserError
+from glcmnet.runs.config.loading import flatten, make_config, read_settings
+from glcmnet.runs.config.reading import Settings, read_yaml
+from glcmnet.runs.config.schema import FORMAT_VERSION, Config
+from glcmnet.settings import Place, Section, Seed, key, validate
 
 Overrides = Annotated[dict[str, Any], BeforeValidator(lambda given: given or {})]
 _MOST_RUNS = 10_000
@@ -26,9 +27,9 @@ class Lighting(Section):
 
 
 class Study(Section):
-    format_version: Literal[1] = key(FORMAT_VERSION, "the version of this format")
-    out: Folder | None = key(None, "the study's folder; `runs/<file name>` if unset")
-    base: Overrides | Folder = key({}, "a config file, relative to the study file, or a config written in place")
+    format_version: Literal[1, 2] = key(FORMAT_VERSION, "the version of this format")
+    out: Place | None = key(None, "the study's folder; `runs/<file name>` if unset")
+    base: Overrides | Place = key({}, "a config file, relative to the study file, or a config written in place")
     overrides: Overrides = key({}, "settings that every variant gets on top of `base`")
     variants: Annotated[dict[str, Overrides], Field(min_length=1)] = key(..., "name: its overrides")
     seed_shifts: dict[str, Seed] = key({}, "variant: a number added to its seeds, to repeat another variant afresh")
@@ -41,7 +42,9 @@ class Study(Section):
         None, "cross-validate each seed over this many folds"
     )
     split: Literal["test", "val"] = key("test", "the images to score; with `val`, test images are never scored")
-    metric: Literal["mean_iou", "dice", "misclassification"] = key("mean_iou", "the score to compare")
+    metric: Literal["mean_iou", "mean_iou_by_image", "dice", "misclassification"] = key(
+        "mean_iou", "the score to compare"
+    )
     lighting: dict[str, Lighting] = key({}, "name: `gain`, `gamma` and `offset`; each run is also scored in this light")
     reliance_runs: Annotated[int, Field(ge=0)] = key(1, "for how many runs of a variant each map is shuffled in turn")
 
@@ -82,7 +85,7 @@ def load_study(path: Path, flags: Settings | None = None) -> Plan:
     flags = dict(flags or {})
     study = validate(Study, read_yaml(path) | ({"out": flags.pop("out")} if "out" in flags else {}), path)
     out = study.out or Path("runs") / path.stem
-    base = read_yaml(path.parent / study.base) if isinstance(study.base, Path) else study.base
+    base = read_settings(path.parent / study.base) if isinstance(study.base, Path) else study.base
     seeds = range(study.seeds) if isinstance(study.seeds, int) else study.seeds
     conditions = study.conditions or {"": {}}
     if len(seeds) * (study.folds or 1) * len(conditions) * len(study.variants) > _MOST_RUNS:
@@ -99,7 +102,7 @@ def load_study(path: Path, flags: Settings | None = None) -> Plan:
             drawn["out"] = out / "runs" / re.sub(r"[^\w+-]+", "_", name)[-120:]
             layers = base, study.overrides, conditions[condition], study.variants[variant], flags, drawn
             config = make_config(*layers, source=f"{path}, variant {variant!r}")
-            config.data.existing_root()
+            config.data.location()
             trials.append(Trial(condition, variant, repeat, config))
     return Plan(study, out, trials)
 

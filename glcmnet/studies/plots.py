@@ -5,7 +5,7 @@ import csv
 import numpy as np
 from matplotlib.figure import Figure
 
-from glcmnet.runs.figures import curves, literal
+from glcmnet.plots.figures import curves, literal
 from glcmnet.studies.results import Result, Row, points
 
 ByVariant = dict[str, list[Result]]
@@ -27,12 +27,13 @@ def differences(rows: list[Row], baseline: str) -> Figure | None:
     return figure
 
 
-def training_curves(results: ByVariant) -> Figure:
+def training_curves(results: ByVariant) -> Figure | None:
     def history(result: Result) -> list[Row]:
         with result.folder.log_file.open(encoding="utf-8") as file:
             return [{name: cell or None for name, cell in row.items()} for row in csv.DictReader(file)]
 
-    return curves({name: [history(result) for result in own] for name, own in results.items()})
+    logged = {name: own for name, own in results.items() if own[0].folder.log_file.exists()}  # a forest has no log
+    return curves({name: [history(result) for result in own] for name, own in logged.items()}) if logged else None
 
 
 def learned(results: ByVariant) -> Figure | None:

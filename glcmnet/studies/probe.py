@@ -5,30 +5,34 @@ from typing import Any
 
 import torch
 
+from glcmnet.data.examples import Example, ExampleReader
 from glcmnet.data.pictures import Picture
-from glcmnet.data.survey import Item
 from glcmnet.layer.module import GLCM
-from glcmnet.runs.evaluate import score_items
+from glcmnet.runs.evaluate import score_examples
 from glcmnet.runs.segmenter import Segmenter
 from glcmnet.studies.plan import Lighting
 
 
 def _relit(picture: Picture, light: Lighting) -> Picture:
     values = picture[:].pow(light.gamma) * light.gain + light.offset
-    return Picture(values.permute(1, 2, 0).numpy(), 0, 1, picture.channels)
+    return Picture.of_floats(values)
 
 
-def score_in_light(segmenter: Segmenter, items: list[Item], light: Lighting) -> dict[str, Any]:
-    return score_items(segmenter, items, alter=partial(_relit, light=light))
+def score_in_light(
+    segmenter: Segmenter, examples: list[Example], reader: ExampleReader, light: Lighting
+) -> dict[str, Any]:
+    return score_examples(segmenter, examples, reader, alter=partial(_relit, light=light))
 
 
-def score_without_each_map(segmenter: Segmenter, items: list[Item]) -> dict[str, dict[str, Any]]:
+def score_without_each_map(
+    segmenter: Segmenter, examples: list[Example], reader: ExampleReader
+) -> dict[str, dict[str, Any]]:
     """Return the scores with each map's pixels scrambled in turn."""
-    texture, found = segmenter.model.front.texture, {}
+    texture, found = segmenter.network.front.texture, {}
     if texture is not None and not texture.shuffled:
         for number, name in enumerate(texture.names):
             texture.shuffled = [number]
-            found[name] = score_items(segmenter, items)
+            found[name] = score_examples(segmenter, examples, reader)
         texture.shuffled = ()
     return found
 

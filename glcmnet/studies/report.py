@@ -2,6 +2,7 @@
 
 import base64
 import io
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,25 +11,34 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from glcmnet.config.loading import dump_config
-from glcmnet.io.files import write_csv, write_json, write_text
+from glcmnet.console import UserError
+from glcmnet.io.files import read_json, write_csv, write_json, write_text
+from glcmnet.io.outputs import Outputs
+from glcmnet.runs.config.loading import dump_config
 from glcmnet.studies import plots
 from glcmnet.studies.plan import Plan
 from glcmnet.studies.results import Result, run_rows, summary_rows
 from glcmnet.studies.tables import markdown, summary_cells
 
 _EXAMPLES = 3
+_FILES = ("results.csv", "runs.csv", "machine.json", "results.md", "report.html")
 
 
-def write_report(plan: Plan, results: list[Result]) -> str:
+def claim_report(out: Path, overwrite: bool) -> Outputs:
+    """Return the guard for a study's own files, having checked that they may be written."""
+    outputs, paths = Outputs(overwrite), [out / name for name in _FILES]
+    with suppress(UserError, OSError, LookupError, TypeError):
+        if read_json(out / "machine.json")["versions"]["glcmnet"] == "0.1.0":  # which kept no ledger
+            outputs.adopt(paths, paths[-1])
+    outputs.claim(*paths)
+    return outputs
+
+
+def write_report(plan: Plan, results: list[Result], outputs: Outputs) -> str:
     """Write the study's files, and return its table as Markdown."""
     rows = summary_rows(plan, results)
     cells = summary_cells(plan, rows)
     machine = {name: results[0].metrics[name] for name in ("hardware", "precision", "versions")}
-    write_csv(plan.out / "results.csv", rows)
-    write_csv(plan.out / "runs.csv", run_rows(results))
-    write_json(plan.out / "machine.json", machine)
-    write_text(plan.out / "results.md", markdown(cells))
 
     sections = []
     for condition in plan.study.conditions or [""]:
@@ -46,9 +56,13 @@ def write_report(plan: Plan, results: list[Result]) -> str:
         )
     template = jinja2.Template(Path(__file__).with_name("report.html").read_text(encoding="utf-8"), autoescape=True)
     gaps = _plot(plots.differences(rows, plan.baseline))
-    write_text(
-        plan.out / "report.html", template.render(plan=plan, cells=cells, gaps=gaps, sections=sections, **machine)
-    )
+    page = template.render(plan=plan, cells=cells, gaps=gaps, sections=sections, **machine)
+    contents: list[tuple[Any, Any]] = [(write_csv, rows), (write_csv, run_rows(results)), (write_json, machine)]
+    for name, (write, content) in zip(
+        _FILES, [*contents, (write_text, markdown(cells)), (write_text, page)], strict=True
+    ):
+        with outputs.writing(plan.out / name) as partial:
+            write(partial, content)
     return markdown(cells)
 
 
@@ -72,7 +86,7 @@ def _examples(results: dict[str, Result], split: str) -> dict[str, list[tuple[st
     def panel(path: Path, number: int) -> str:
         picture = Image.fromarray(
             np.hsplit(np.asarray(Image.open(path)), 4)[number]
-        )  # as drawing.comparison joins them
+        )  # as overlays.comparison joins them
         picture.thumbnail((480, 480))
         return _embedded(picture.save, "jpeg")
 

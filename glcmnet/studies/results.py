@@ -5,9 +5,9 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from glcmnet.runs.folder import RunFolder
+from glcmnet.studies.intervals import mean_interval
 from glcmnet.studies.plan import Plan, Trial
 
 Row = dict[str, Any]
@@ -29,20 +29,6 @@ def points(scores: dict[str, Any], metric: str) -> float:
     return float(scores[metric] * (1 if metric == "misclassification" else 100))
 
 
-def paired_interval(ours: list[float], baseline: list[float]) -> tuple[float, float | None, float | None]:
-    """Return the mean difference and its 95% interval, from Student's t. One pair has no interval.
-
-    >>> [round(value, 2) for value in paired_interval([2, 4, 6], [1, 2, 3])]
-    [2.0, -0.48, 4.48]
-    """
-    gaps = np.subtract(ours, baseline)
-    mean = float(gaps.mean())
-    if len(gaps) < 2:
-        return mean, None, None
-    reach = float(stats.t.ppf(0.975, len(gaps) - 1) * stats.sem(gaps))
-    return mean, mean - reach, mean + reach
-
-
 def summary_rows(plan: Plan, results: list[Result]) -> list[Row]:
     """Return a row for each condition, lighting and variant."""
     study, rows = plan.study, []
@@ -52,7 +38,8 @@ def summary_rows(plan: Plan, results: list[Result]) -> list[Row]:
             for name in (variant, plan.baseline)
         )
         values, others = ([points(result.scores[light], study.metric) for result in part] for part in (own, baseline))
-        gap = (None,) * 3 if variant == plan.baseline else paired_interval(values, others)
+        gaps = np.subtract(values, others).reshape(-1, study.folds or 1)
+        gap = (None,) * 3 if variant == plan.baseline else mean_interval(gaps)
         rows.append(
             {"condition": condition, "lighting": light, "variant": variant, "runs": len(own)}
             | {"mean": float(np.mean(values)), "sd": float(np.std(values, ddof=1)) if len(own) > 1 else None}
@@ -72,9 +59,9 @@ def run_rows(results: list[Result]) -> list[Row]:
             rows.append(
                 {"condition": trial.condition, "lighting": light, "variant": trial.variant}
                 | {"seed": trial.config.seed, "fold": trial.config.data.fold}
-                | {name: scores[name] for name in ("mean_iou", "dice", "misclassification")}
+                | {name: scores.get(name) for name in ("mean_iou", "mean_iou_by_image", "dice", "misclassification")}
                 | {f"iou_{name}": value for name, value in scores["iou"].items()}
-                | {name: result.metrics[name] for name in ("steps", "best_step", "seconds")}
+                | {name: result.metrics.get(name) for name in ("steps", "best_step", "seconds")}
                 | {"run": result.folder.path.name}
             )
     return rows

@@ -8,29 +8,34 @@ from pathlib import Path
 from typing import Any
 
 from glcmnet.console import UserError, console
-from glcmnet.data.prepare import Prepared, prepare, read_data
-from glcmnet.data.survey import Survey
+from glcmnet.data.inventory import Inventory, take_inventory
+from glcmnet.data.split import describe_split
 from glcmnet.io.files import read_json, write_json
-from glcmnet.runs.evaluate import score_items
+from glcmnet.io.outputs import Outputs
+from glcmnet.layer.features import fingerprint, is_built_in
+from glcmnet.runs.config.loading import ADDED_IN_FORMAT_2
+from glcmnet.runs.evaluate import score_examples
 from glcmnet.runs.folder import Busy, RunFolder
+from glcmnet.runs.planning import RunPlan, plan_run
+from glcmnet.runs.resuming import outcome_settings
 from glcmnet.runs.segmenter import Segmenter, load_run
+from glcmnet.runs.training import run_training
 from glcmnet.studies.plan import Plan, Study, Trial
 from glcmnet.studies.probe import learned_values, score_in_light, score_without_each_map
+from glcmnet.studies.report import claim_report, write_report
 from glcmnet.studies.results import Result
-from glcmnet.training.resume import describe_split, outcome_settings
-from glcmnet.training.run import train
 
 
-def run_study(plan: Plan, part: slice = slice(None)) -> None:
+def run_study(plan: Plan, part: slice = slice(None), overwrite: bool = False) -> None:
     """Train and measure this part's runs. Once all parts are done, write the tables and the report."""
-    surveys: dict[str, Survey] = {}
-    runs = [(trial, _prepare(trial, plan.study, surveys)) for trial in plan.trials]
+    outputs, inventories = claim_report(plan.out, overwrite), dict[str, Inventory]()
+    runs = [(trial, _prepare(trial, plan.study, inventories)) for trial in plan.trials]
     for number, (trial, prepared) in list(enumerate(runs, 1))[part]:
         folder = RunFolder.of(prepared.config)
         try:
             if not folder.finished:
                 console.print(f"Run {number} of {len(runs)}: {folder.path.name}")
-                train(prepared, resume=True, test=False)
+                run_training(prepared, resume=True, test=False)
                 folder.last.unlink(missing_ok=True)  # three times the model's size, and only for resuming
             _measure(trial, prepared, plan.study)
         except Busy:
@@ -39,9 +44,7 @@ def run_study(plan: Plan, part: slice = slice(None)) -> None:
     if waiting := sum(not RunFolder.of(prepared.config).finished for _, prepared in runs):
         console.print(f"{waiting} of {len(runs)} runs are left to other parts; the last to end writes the report")
         return
-    from glcmnet.studies.report import write_report
-
-    console.print(write_report(plan, [_measure(trial, prepared, plan.study) for trial, prepared in runs]))
+    console.print(write_report(plan, [_measure(trial, prepared, plan.study) for trial, prepared in runs], outputs))
     console.print(f"The report is {plan.out / 'report.html'}")
 
 
@@ -49,46 +52,59 @@ def _digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:10]
 
 
-def _prepare(trial: Trial, study: Study, surveys: dict[str, Survey]) -> Prepared:
+def _prepare(trial: Trial, study: Study, inventories: dict[str, Inventory]) -> RunPlan:
     """Check a trial's data, and name its folder by its settings and data, so that no changed run is reused."""
     data = trial.config.data
-    reading = data.model_dump_json(include={"root", "case", "classes", "ignore", "value_range", "bands"})
-    surveys[reading] = surveys.get(reading) or read_data(data)
-    prepared = prepare(trial.config, surveys[reading])
-    prepared.survey.refuse_problems()
-    if not prepared.split[study.split] and not (study.split == "val" and prepared.has_validation):
+    reading = data.model_dump_json(include={"root", "images", "masks", "case", "classes", "ignore", "bands"})
+    inventories[reading] = inventories.get(reading) or take_inventory(data)
+    prepared = plan_run(trial.config, inventory=inventories[reading])
+    config, dataset = prepared.config, prepared.dataset
+    if not dataset.split[study.split] and not (study.split == "val" and dataset.has_validation):
         raise UserError(
             f"variant {trial.variant!r} has no {study.split} images to score: raise data.{study.split}_fraction"
         )
-    if trial.config.train.nodes > 1 or trial.config.train.devices not in ("auto", 1):
+    if config.train.nodes > 1 or config.train.devices not in ("auto", 1):
         raise UserError("a study gives each run one device: drop train.devices and train.nodes, and use --part")
-    prepared.config.train.devices = 1
-    digest = _digest([outcome_settings(prepared.config), describe_split(prepared.split)])
-    prepared.config.out = Path(f"{trial.config.out}-{digest}")
+    config.train.devices = 1
+    # Spelt as format 1 spelt it wherever that can say it, so that a study keeps the runs that it has.
+    settings = {
+        name: value for name, value in outcome_settings(config).items() if ADDED_IN_FORMAT_2.get(name, ...) != value
+    }
+    if config.model.init:
+        with RunFolder(config.model.init).best.open("rb") as weights:
+            settings["model.init"] = hashlib.file_digest(weights, "sha256").hexdigest()
+    if own := [name for name in config.glcm.features if not is_built_in(name)]:
+        settings["features"] = [fingerprint(name, config.glcm.levels) for name in own]
+    config.out = Path(
+        f"{trial.config.out}-{_digest([settings | {'format_version': 1}, describe_split(dataset.split)])}"
+    )
     return prepared
 
 
-def _measure(trial: Trial, prepared: Prepared, study: Study) -> Result:
+def _measure(trial: Trial, prepared: RunPlan, study: Study) -> Result:
     """Return a run's measurements, each made once and kept in its folder."""
-    folder, items = RunFolder.of(prepared.config), prepared.split[study.split]
+    folder, scored = RunFolder.of(prepared.config), (prepared.dataset.split[study.split], prepared.dataset.reader)
     metrics, kept = folder.metrics(), folder.path / "evaluation" / f"study-{study.split}"
+    outputs = Outputs()
 
     @cache
     def segmenter() -> Segmenter:
         return load_run(folder.path, architecture=prepared.config.model.architecture)
 
     def once(name: str, measure: Callable[[], Any]) -> Any:
+        name += "-by-image" * (study.metric == "mean_iou_by_image")  # which the kept scores of format 1 lack
         if not (path := kept / f"{name}.json").exists():
-            write_json(path, measure())
+            with outputs.writing(path) as partial:
+                write_json(partial, measure())
         return read_json(path)
 
-    if not items:  # textures validate on mosaics, which only training draws
+    if not scored[0]:  # textures validate on mosaics, which only training draws
         if study.lighting:
             raise UserError("lighting needs images to score, and textures/ has no validation images: drop it")
         return Result(trial, folder, metrics, {"": metrics["val"] | {"iou": {}}}, {}, learned_values(segmenter()))
-    scores = {"": once("scores", lambda: score_items(segmenter(), items, kept))}
+    scores = {"": once("scores", lambda: score_examples(segmenter(), *scored, (kept, outputs)))}
     for name, light in study.lighting.items():
-        scores[name] = once(f"light-{_digest(light.model_dump())}", lambda: score_in_light(segmenter(), items, light))  # noqa: B023
+        scores[name] = once(f"light-{_digest(light.model_dump())}", lambda: score_in_light(segmenter(), *scored, light))  # noqa: B023
     relies = trial.repeat < study.reliance_runs
-    without_map = once("without-map", lambda: score_without_each_map(segmenter(), items)) if relies else {}
+    without_map = once("without-map", lambda: score_without_each_map(segmenter(), *scored)) if relies else {}
     return Result(trial, folder, metrics, scores, without_map, once("learned", lambda: learned_values(segmenter())))

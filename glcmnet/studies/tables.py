@@ -5,7 +5,12 @@ import re
 from glcmnet.studies.plan import Plan
 from glcmnet.studies.results import Row
 
-METRIC_NAMES = {"mean_iou": "mean IoU", "dice": "Dice", "misclassification": "misclassified"}
+METRIC_NAMES = {
+    "mean_iou": "mean IoU",
+    "mean_iou_by_image": "mean IoU by image",
+    "dice": "Dice",
+    "misclassification": "misclassified",
+}
 
 
 def summary_cells(plan: Plan, rows: list[Row]) -> list[list[str]]:

@@ -74,7 +74,9 @@ class SegmentationData(LightningDataModule):
             for advice in [*self.dataset.notes, *(f"skipped {part}" for part in self.dataset.skipped)]:
                 note(advice)
             cache, self.augment = make_cache(self.dataset), validate(Augmentation, augment or {}, "augment")
-            train, val = make_samples(self.dataset, cache, self.augment, seed, [glcm] if isinstance(glcm, GLCM) else glcm)
+            train, val = make_samples(
+                self.dataset, cache, self.augment, seed, [glcm] if isinstance(glcm, GLCM) else glcm
+            )
             test = WholeImages(self.dataset.split["test"], cache)
         self.training_samples = train if isinstance(train, Samples) else _Shuffled(train or [], seed)
         self._scored: dict[str, Any] = {"val": [] if val is None else val, "test": [] if test is None else test}

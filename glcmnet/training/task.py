@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from glcmnet.data.classes import IGNORED
 from glcmnet.data.options import MAX_CLASSES
 from glcmnet.layer.options import check_choice
-from glcmnet.models.network import GLCMNet, SegmentationModel
+from glcmnet.models.network import GLCMNet
+from glcmnet.models.segmentation import SegmentationModel
 from glcmnet.training.losses import LOSSES
 from glcmnet.training.metrics import PooledScores
 from glcmnet.training.optimizers import OptimizerName, ScheduleName, make_optimizer, rate_factor
@@ -108,7 +109,9 @@ class SegmentationTask(LightningModule):
             self._seen[labels.where((labels >= 0) & (labels <= IGNORED), IGNORED + 1).flatten()] = True
             if batch_idx == 0:  # reading stalls an accelerator, so the others wait for the epoch's end
                 self._check_labels(self._seen.nonzero())
-        self.log("train_loss", loss, prog_bar=True, on_step=False, on_epoch=True, sync_dist=True, batch_size=len(labels))
+        self.log(
+            "train_loss", loss, prog_bar=True, on_step=False, on_epoch=True, sync_dist=True, batch_size=len(labels)
+        )
         return loss
 
     def on_train_epoch_end(self) -> None:
@@ -156,7 +159,9 @@ class SegmentationTask(LightningModule):
             raise ValueError("labels must be whole numbers: do not scale masks to 0..1, and resize them with 'nearest'")
         given = (given.squeeze(1) if given.ndim == 4 else given).long()
         if heads[0].shape != (wanted := (len(given), len(self.classes), *given.shape[1:])):
-            raise ValueError(f"these labels and classes need logits {wanted}, but the model gave {tuple(heads[0].shape)}")
+            raise ValueError(
+                f"these labels and classes need logits {wanted}, but the model gave {tuple(heads[0].shape)}"
+            )
         ignore = self.hparams["ignore_index"]
         labels = given if ignore in (None, IGNORED) else given.masked_fill(given == ignore, IGNORED)
         if labels.is_cpu and not (isinstance(batch, Mapping) and "halo" in batch):

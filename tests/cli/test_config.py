@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from glcmnet.cli.parser import parse
-from glcmnet.config.loading import dump_config, load_config, make_config
+from glcmnet.runs.config.loading import dump_config, load_config, make_config
 from glcmnet.console import UserError
 
 TEXT = """\

@@ -12,7 +12,7 @@ import yaml
 from scipy import stats
 from toys import REPOSITORY, flags, glcmnet
 
-from glcmnet.config.reading import read_yaml
+from glcmnet.runs.config.reading import read_yaml
 from glcmnet.studies import run as runner
 from glcmnet.studies.plan import load_study
 

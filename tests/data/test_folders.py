@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from toys import blob, config, glcmnet, save, write_blobs, write_textures
 
-from glcmnet.config.schema import Data
+from glcmnet.runs.config.schema import Data
 from glcmnet.data.layout import Pair
 from glcmnet.data.prepare import prepare
 from glcmnet.data.split import make_split

@@ -4,7 +4,7 @@ import torch
 from toys import blob, config, save, write_blobs, write_textures
 
 from glcmnet import GLCM
-from glcmnet.config.schema import Augment
+from glcmnet.runs.config.schema import Augment
 from glcmnet.data.augment import NO_AUGMENTATION, Crop, Planes
 from glcmnet.data.classes import IGNORED
 from glcmnet.data.mosaics import PatchPairs, mosaic

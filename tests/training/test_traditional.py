@@ -5,7 +5,7 @@ from PIL import Image
 from toys import flags, glcmnet, run
 
 from glcmnet import load_run
-from glcmnet.config.schema import TRADITIONAL
+from glcmnet.runs.config.schema import TRADITIONAL
 
 
 def settings_of(method):

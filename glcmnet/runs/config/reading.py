@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
-from glcmnet.runs.config.schema import FORMAT_VERSION
 from glcmnet.console import UserError
+from glcmnet.runs.config.schema import FORMAT_VERSION
 
 Settings = dict[str, Any]
 
@@ -62,4 +62,6 @@ def read_yaml(path: Path) -> Settings:
 
 def check_format(version: object, source: Path) -> None:
     if version not in range(1, FORMAT_VERSION + 1):
-        raise UserError(f"{source} has format version {version}, and this glcmnet reads up to {FORMAT_VERSION}: upgrade it")
+        raise UserError(
+            f"{source} has format version {version}, and this glcmnet reads up to {FORMAT_VERSION}: upgrade it"
+        )

@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal, Self, cast
 from pydantic import BeforeValidator, Field, model_validator
 
 from glcmnet.data.options import Augmentation, Bands, DataOptions, Range, RangeOrAuto
-from glcmnet.layer.options import Backend, Keywords, Mode, Options, PlaneChoice, check_choice, parse_options
+from glcmnet.layer.options import Backend, Keywords, Mode, Options, PlaneChoice, check_choice
 from glcmnet.models.baselines import BASELINES
+from glcmnet.models.scales import plan_scales
 from glcmnet.settings import Count, Fraction, Place, Section, Seed, key, listed
 
 FORMAT_VERSION = 2
@@ -27,9 +28,7 @@ def _pairs(given: Any) -> Any:
 
 
 class Model(Section):
-    architecture: str = key(
-        "glcmnet", "`glcmnet`, `forest`, another baseline such as `lbp`, or your `module.Class`"
-    )
+    architecture: str = key("glcmnet", "`glcmnet`, `forest`, another baseline such as `lbp`, or your `module.Class`")
     arguments: dict[str, Any] = key({}, "keyword arguments for an architecture other than `glcmnet`")
     encoder: str = key("resnet18", "a timm model with feature maps")
     pretrained: bool = key(True, "start from timm's pretrained weights")
@@ -83,10 +82,13 @@ class Layer(Section):
         given |= {"window": self.window[0], "in_channels": channels}
         return cast(Keywords, given)
 
+    def notes(self) -> list[str]:
+        """Return a note on any windows and distances that get no maps."""
+        return plan_scales(self.keywords(3), self.window, self.distances)[1]
+
     @model_validator(mode="after")
     def _fits_the_layer(self) -> Self:
-        for window in self.window:
-            parse_options(self.keywords(3) | {"window": window})
+        self.notes()
         return self
 
 

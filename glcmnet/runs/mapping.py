@@ -1,0 +1,89 @@
+"""Writing the texture maps of images, from the settings of the ``maps`` command."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from einops import rearrange
+
+from glcmnet.console import UserError, note
+from glcmnet.data.levels import flatness_note, level_shares
+from glcmnet.data.pictures import Picture
+from glcmnet.data.ranges import Ends, declared_range, percentile_range, sample_image, sample_of, unit_range
+from glcmnet.inference.maps import thumbnails, write_maps
+from glcmnet.io.images import Raster, open_image
+from glcmnet.io.outputs import Outputs
+from glcmnet.layer.module import GLCM
+from glcmnet.models.bank import map_names
+from glcmnet.plots.overlays import preview
+from glcmnet.runs.building import build_layers
+from glcmnet.runs.config.schema import MapSettings
+from glcmnet.runs.inputs import gather_images
+
+_PANEL = 768
+_MOST_PANELS = 64
+_AUTO_PIXELS = 1 << 18
+
+
+def map_images(
+    inputs: Sequence[Path], out: Path, suffix: str | None, settings: MapSettings, overwrite: bool
+) -> tuple[list[str], int, list[str]]:
+    """Write one image's maps to the file ``out``, or with a ``suffix`` each image's into that folder.
+
+    Return the maps' names, how many images were done, and a problem for each of the others.
+    """
+    targets = {inputs[0]: out}
+    if suffix:
+        targets = {path: out / f"{name}{suffix}" for path, name in gather_images(inputs, out).items()}
+    outputs, names, problems = Outputs(overwrite, targets), list[str](), []
+    outputs.claim(*targets.values())
+    for advice in settings.notes():
+        note(advice)
+    if settings.value_range == "auto":  # one range for all, so that their maps can be compared
+        count = max(_AUTO_PIXELS // len(targets), 2048)
+        samples = [sample_image(open_image(path, settings.bands), count) for path in targets]
+        settings = settings.model_copy(update={"value_range": (ends := percentile_range(samples, "--value_range"))})
+        note(f"the levels span --value_range {ends[0]!r} {ends[1]!r}")
+    for source, target in targets.items():
+        try:
+            raster = open_image(source, settings.bands)
+            layers, ends = _layers_for(raster, settings)
+            names += (own := map_names(layers, raster.shape[2]))
+            with outputs.writing(target) as partial:
+                if target.suffix.lower() == ".png":
+                    _write_sheet(Picture(raster, ends, raster.shape[2]), layers, own, partial)
+                else:
+                    write_maps(raster, layers, partial)
+        except UserError as error:
+            problems.append(str(error))
+    return list(dict.fromkeys(names)), len(targets) - len(problems), problems
+
+
+def _layers_for(raster: Raster, settings: MapSettings) -> tuple[list[GLCM], Ends]:
+    assert not isinstance(settings.value_range, str)
+    given, channels = settings.value_range or declared_range(raster), raster.shape[2]
+    ends = unit_range(raster, given, raster.path, "set --value_range to auto, or to LOW HIGH")
+    planes = settings.planes or ("luma" if channels == 1 or raster.is_colour else "each")
+    given = given or (ends if raster.dtype.kind == "f" else None)
+    try:
+        layers = build_layers(settings.model_copy(update={"planes": planes, "value_range": given}), channels)
+    except UserError as error:
+        raise UserError(f"{raster.path}: {error}") from error
+    for part in raster.skipped:
+        note(f"skipped {part}")
+    middle = (slice(max(size // 2 - 512, 0), size // 2 + 512) for size in raster.shape[:2])  # a scene is read once only
+    if len(sample := sample_of(*raster.read(*middle), 2048)):
+        shares = level_shares(layers[0], [torch.from_numpy(np.ascontiguousarray(rearrange(sample, "n w c -> c n w")))])
+        if advice := flatness_note(shares, [sample], "--value_range"):
+            note(f"in {raster.path}, {advice}")
+    return layers, ends
+
+
+def _write_sheet(picture: Picture, layers: list[GLCM], names: list[str], path: Path) -> None:
+    from glcmnet.plots.figures import contact_sheet  # matplotlib is slow to load
+
+    if len(names) > _MOST_PANELS:
+        raise UserError(f"a contact sheet shows at most {_MOST_PANELS} maps, not {len(names)}: write .npy or .tif")
+    panels = zip(names, thumbnails(picture.raster, layers, _PANEL), strict=True)
+    contact_sheet([("image", preview(picture, _PANEL)), *panels]).savefig(path)
