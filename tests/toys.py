@@ -68,9 +68,35 @@ def config(root, out=None, settings=None):
 
 
 def run(root, out, settings=None, **options):
-    from glcmnet.training.run import train
+    from glcmnet.runs.training import run_training
 
-    return train(config(root, out, settings), **options)
+    return run_training(config(root, out, settings), **options)
+
+
+def dataset(root, settings=None):
+    from glcmnet.data.dataset import load_dataset
+
+    return load_dataset(config(root, settings=settings).data)
+
+
+def split_names(root, settings=None):
+    return {name: [example.name for example in part] for name, part in dataset(root, settings).split.items()}
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def geotiff(path, pixels, nodata=None, left=500_000, crs="EPSG:32610"):
+    """Write one band (H, W) or several (C, H, W), with pixels of ten metres."""
+    import rasterio
+
+    bands = pixels.reshape(-1, *pixels.shape[-2:])
+    grid = {"crs": crs, "transform": rasterio.Affine(10, 0, left, 0, -10, 4_000_000), "nodata": nodata}
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with rasterio.open(path, "w", "GTiff", *bands.shape[:0:-1], len(bands), dtype=bands.dtype, **grid) as file:
+        file.write(bands)
+    return Path(path)
 
 
 def flags(settings=None):

@@ -12,7 +12,8 @@ from glcmnet.data.inventory import Inventory, take_inventory
 from glcmnet.data.split import describe_split
 from glcmnet.io.files import read_json, write_json
 from glcmnet.io.outputs import Outputs
-from glcmnet.layer.features import fingerprint, is_built_in
+from glcmnet.layer.features import is_built_in
+from glcmnet.layer.user_features import fingerprint
 from glcmnet.runs.config.loading import ADDED_IN_FORMAT_2
 from glcmnet.runs.evaluate import score_examples
 from glcmnet.runs.folder import Busy, RunFolder

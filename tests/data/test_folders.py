@@ -1,25 +1,23 @@
+import json
+import re
 import shutil
 import unicodedata
 
 import numpy as np
 import pytest
 import scipy.io
+import skimage.data
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from toys import blob, config, glcmnet, save, write_blobs, write_textures
+from toys import blob, dataset, glcmnet, save, split_names, write_blobs, write_textures
 
-from glcmnet.runs.config.schema import Data
-from glcmnet.data.layout import Pair
-from glcmnet.data.prepare import prepare
+from glcmnet.console import UserError
+from glcmnet.data.examples import Example
+from glcmnet.data.layouts import LabelledImage
+from glcmnet.data.options import DataOptions
 from glcmnet.data.split import make_split
-from glcmnet.data.survey import Item
-
-
-def names(root, settings=None):
-    prepared = prepare(config(root, settings=settings))
-    prepared.survey.refuse_problems()
-    return {split: [item.pair.name for item in items] for split, items in prepared.split.items()}
 
 
 def test_names_as_people_save_them(tmp_path):
@@ -34,7 +32,7 @@ def test_names_as_people_save_them(tmp_path):
         save(tmp_path / "MASKS" / mask, blob(number, 30 + number)[1])
     for clutter in ("Images/Thumbs.db", "Images/._Béton.png", "MASKS/.DS_Store", "Images/notes.txt"):
         (tmp_path / clutter).write_text("not a picture")
-    assert sorted(name for part in names(tmp_path).values() for name in part) == sorted(
+    assert sorted(name for part in split_names(tmp_path).values() for name in part) == sorted(
         f"Images/{name}" for name in files
     )
 
@@ -42,41 +40,103 @@ def test_names_as_people_save_them(tmp_path):
 def test_given_splits_are_kept_and_validation_comes_from_training(tmp_path):
     write_blobs(tmp_path / "Train", range(6))
     write_blobs(tmp_path / "test", range(6, 8))
-    split = names(tmp_path)
+    split = split_names(tmp_path)
     assert split["test"] == ["test/images/6.png", "test/images/7.png"]
     assert (len(split["train"]), split["val"][0][:5]) == (5, "Train")
     write_blobs(tmp_path / "val", [8])
-    assert [len(part) for part in names(tmp_path).values()] == [6, 1, 2]
+    assert [len(part) for part in split_names(tmp_path).values()] == [6, 1, 2]
 
 
 def test_folders_and_patterns_make_groups(tmp_path):
     for tile in range(4):
         write_blobs(tmp_path / "tiles" / f"Tile {tile}", range(3 * tile, 3 * tile + 3))
-    assert [len(part) for part in names(tmp_path / "tiles").values()] == [6, 3, 3]
-    split = names(write_blobs(tmp_path / "flat", [10, 11, 12, 20, 21, 30, 31]), {"data.groups": r"^\d"})
+    assert [len(part) for part in split_names(tmp_path / "tiles").values()] == [6, 3, 3]
+    split = split_names(write_blobs(tmp_path / "flat", [10, 11, 12, 20, 21, 30, 31]), {"data.groups": r"^\d"})
     assert [len({name[7] for name in part}) for part in split.values()] == [1, 1, 1]
 
 
 @given(st.lists(st.integers(0, 12), min_size=6, max_size=60).filter(lambda g: len(set(g)) > 5), st.integers(0, 9))
 def test_splits_are_whole_apart_and_keep_groups(groups, seed):
-    items = [Item(Pair(str(k), "image", "mask", group=f"g{group}"), digest=str(k)) for k, group in enumerate(groups)]
-    folds = [make_split(items, Data(split_seed=seed, folds=3, fold=fold), 0) for fold in range(3)]
-    for split in [*folds, make_split(items, Data(split_seed=seed), 0)]:
-        parts = [{item.pair.group for item in part} for part in split.values()]
+    files = [LabelledImage(str(k), "image", "mask", None, f"g{group}", None) for k, group in enumerate(groups)]
+    examples = [Example(own, (8, 8, 1), np.uint8, "", "", "", own.name, np.ones(2)) for own in files]
+    folds = [make_split(examples, DataOptions(split_seed=seed, folds=3, fold=fold), None, 0)[0] for fold in range(3)]
+    for split in [*folds, make_split(examples, DataOptions(split_seed=seed), None, 0)[0]]:
+        parts = [{example.files.group for example in part} for part in split.values()]
         assert all(parts)
         assert sum(map(len, parts)) == len(set(groups))
-        assert sum(map(len, split.values())) == len(items)
-    assert sorted(item.pair.name for split in folds for item in split["test"]) == sorted(
-        item.pair.name for item in items
-    )
+        assert sum(map(len, split.values())) == len(examples)
+    assert sorted(one.name for split in folds for one in split["test"]) == sorted(one.name for one in examples)
 
 
-def test_copies_of_an_image_stay_in_one_split(tmp_path):
+@pytest.mark.parametrize("suffix", ["bmp", "jpg"])
+def test_copies_stay_with_their_original_however_they_are_turned(tmp_path, suffix):
+    photograph, turns = skimage.data.astronaut(), [np.asarray, np.fliplr, np.rot90, lambda a: a.swapaxes(0, 1)[::-1, ::-1]]
+    for number in range(8):
+        image, mask = photograph[50 * number :, 40 * number :][:45, :70], blob(number, 45, 70)[1]
+        for name, turn in [(f"{number}", np.asarray), (f"{number} copy", turns[number % 4])]:
+            save(tmp_path / f"images/{name}.{suffix}", turn(image))
+            save(tmp_path / f"masks/{name}.png", turn(mask))
+    found = dataset(tmp_path)
+    assert all(len(part) == 2 * len({example.name[7] for example in part}) for part in found.split.values())
+    assert "in 8 groups" in found.how_split
+
+
+def test_images_that_differ_in_a_detail_are_no_copies(tmp_path):
     write_blobs(tmp_path, range(6))
     for number in range(6):
-        for folder in ("images", "masks"):
-            save(tmp_path / folder / f"{number} copy.bmp", Image.open(tmp_path / folder / f"{number}.png"))
-    assert all(len(part) == 2 * len({name[7] for name in part}) for part in names(tmp_path).values())
+        image = blob(0)[0]
+        image[0, number] += 9
+        save(tmp_path / f"images/{number}.png", image)
+    assert "groups" not in dataset(tmp_path).how_split
+
+
+def test_a_flipped_copy_in_another_declared_split_is_refused(tmp_path):
+    write_blobs(tmp_path / "train", range(4))
+    for folder, pixels in zip(("images", "masks"), blob(2), strict=True):
+        save(tmp_path / "test" / folder / "new.png", pixels[::-1])
+    with pytest.raises(UserError, match="flipped or turned, in another split"):
+        dataset(tmp_path)
+
+
+def test_a_split_file_gives_the_folds_and_the_commands_say_so(here, capsys):
+    write_blobs(here / "data", range(6))
+    (here / "data/folds.json").write_text(json.dumps({"train": ["0", "1", "2"], "val": ["5"], "test": ["3", "4"]}))
+    split = split_names("data", {"data.split": "folds.json"})
+    assert [[name[7] for name in part] for part in split.values()] == [["0", "1", "2"], ["5"], ["3", "4"]]
+    assert glcmnet("check", "--data.root", "data", "--data.split", "data/folds.json") == 0
+    assert re.search("Split: declared by .*folds.json", capsys.readouterr().out)
+    assert glcmnet("check", "--data.root", "data") == 0
+    shown = capsys.readouterr()
+    assert "val and test drawn with split_seed 0 from 6 images" in shown.out
+    assert re.search("skipped .*folds.json", shown.err)
+
+
+def test_a_class_that_the_split_keeps_from_training_is_named(tmp_path):
+    write_blobs(tmp_path / "train", range(4))
+    write_blobs(tmp_path / "test", [4])
+    save(tmp_path / "test/masks/4.png", blob(4)[1] // 2)
+    with pytest.raises(UserError, match="no training pixels of rare"):
+        dataset(tmp_path, {"data.classes": {"ground": 0, "box": 255, "rare": 127}})
+
+
+def test_one_range_cannot_serve_two_depths(tmp_path):
+    write_blobs(tmp_path, range(4))
+    save(tmp_path / "images/2.png", blob(2)[0][..., 0] * np.uint16(257))
+    assert dataset(tmp_path).depths == ["16-bit", "8-bit"]
+    with pytest.raises(UserError, match=r"2\.png is 16-bit, but most images are 8-bit"):
+        dataset(tmp_path, {"data.value_range": [0, 255]})
+
+
+def test_floats_outside_the_unit_range_are_not_clamped_unasked(tmp_path):
+    write_blobs(tmp_path, range(4))
+    for number in range(4):
+        (tmp_path / f"images/{number}.png").unlink()
+        tifffile.imwrite(tmp_path / f"images/{number}.tif", blob(number)[0][..., 0] / np.float32(255) - 0.3)
+    with pytest.raises(UserError, match=r"data\.value_range"):
+        dataset(tmp_path)
+    found = dataset(tmp_path, {"data.value_range": "auto"})
+    pixels = [tifffile.imread(example.files.image) for example in found.split["train"]]
+    assert found.options.value_range == pytest.approx(np.percentile(pixels, [1, 99]), abs=0.01)
 
 
 @pytest.mark.parametrize("command", ["check", "train"])
@@ -154,8 +214,6 @@ def test_the_authors_mat_file_reads_as_the_folder_does(tmp_path):
         content[name] = np.full((1, 9), 0, object)
         content[name][0, 1] = np.asarray(pixels, float)
     scipy.io.savemat(tmp_path / "randenData.mat", content)
-    folder, packed = (
-        prepare(config(path, settings={"data.case": "b"})) for path in (root, tmp_path / "randenData.mat")
-    )
-    assert packed.survey.classes == folder.survey.classes == {"01": [1], "02": [2], "03": [3]}
-    assert [item.fingerprint for item in packed.survey.items] == [item.fingerprint for item in folder.survey.items]
+    folder, packed = (dataset(path, {"data.case": "b"}).inventory for path in (root, tmp_path / "randenData.mat"))
+    assert packed.classes == folder.classes == {"01": [1], "02": [2], "03": [3]}
+    assert [one.fingerprint for one in packed.examples] == [one.fingerprint for one in folder.examples]
