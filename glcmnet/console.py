@@ -1,11 +1,13 @@
 """What users see: errors, notes and progress bars."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+_MOST_NAMED = 12
 _PACKAGES = {"itk": "itk-texturefeatures"}
 """Where a module's name is not its package's."""
 
@@ -25,6 +27,17 @@ def require_extra(extra: str, *modules: str) -> None:
 
 def note(message: str) -> None:
     error_console.print(f"note: {message}", style="yellow")
+
+
+def note_skipped(sentences: Iterable[str]) -> None:
+    """Name what is not used. Sentences are "what: why", and many with one reason become one."""
+    by_reason = defaultdict(list)
+    for sentence in dict.fromkeys(sentences):
+        what, _, why = sentence.rpartition(": ")
+        by_reason[why].append(what)
+    for why, named in by_reason.items():
+        more = f" and {len(named) - _MOST_NAMED:,} more" if len(named) > _MOST_NAMED else ""
+        note(f"skipped {'; '.join(named[:_MOST_NAMED])}{more}: {why}")
 
 
 def progress_bar() -> Progress:

@@ -11,8 +11,9 @@ from toys import REPOSITORY
 
 from glcmnet import FEATURES
 from glcmnet.cli.parser import parse
-from glcmnet.runs.config.loading import keys_of, load_config
+from glcmnet.runs.config.loading import load_config
 from glcmnet.runs.config.schema import Config
+from glcmnet.settings import keys_of
 from glcmnet.studies.plan import Study
 
 PAGES = {path.stem: path for path in [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]}

@@ -5,7 +5,7 @@ from pathlib import Path
 from rich.table import Table
 
 from glcmnet.arrays import Array
-from glcmnet.console import console, note
+from glcmnet.console import console
 from glcmnet.data.examples import Example, ExampleReader
 from glcmnet.io.outputs import Outputs
 from glcmnet.plots.figures import contact_sheet, save_figure
@@ -25,8 +25,7 @@ def run_check(config: Config, sheet: Path, overwrite: bool) -> None:
     sizes = sorted({example.shape[:2] for example in inventory.examples}, key=lambda size: size[0] * size[1])
     span = " to ".join(dict.fromkeys(f"{width}×{height}" for height, width in (sizes[0], sizes[-1])))
     console.print(f"{inventory.listing.root}: {len(inventory.examples)} images, {span}, {dataset.channels} channels")
-    for line in plan.decisions():
-        console.print(line)
+    plan.announce()
 
     splits = {name: part for name, part in dataset.split.items() if part}
     table = Table("class", "mask values", *(f"{name} ({len(part)})" for name, part in splits.items()), box=None)
@@ -38,8 +37,6 @@ def run_check(config: Config, sheet: Path, overwrite: bool) -> None:
     levels = plan.level_shares
     bars = "".join(" ▁▂▃▄▅▆▇█"[-int(-8 * share // levels.max())] for share in levels) if levels.any() else ""
     console.print(f"Grey levels in use: {(levels > 0).sum()} of {len(levels)}  |{bars}|")
-    for advice in plan.notes:
-        note(advice)
     parts = [example for part in splits.values() for example in part]
     panels = [(_title(one), _panel(one, dataset.reader)) for one in parts[:: -(-len(parts) // _SHOWN)]]
     save_figure(contact_sheet(panels), sheet, outputs)

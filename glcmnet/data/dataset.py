@@ -13,10 +13,10 @@ from glcmnet.console import UserError
 from glcmnet.data.classes import ClassMap
 from glcmnet.data.examples import Example, ExampleReader
 from glcmnet.data.inventory import Inventory, take_inventory
-from glcmnet.data.layouts import SPLITS, Listing, apply_split_file
+from glcmnet.data.layouts import SPLITS, LabelledImage
 from glcmnet.data.options import DataOptions
 from glcmnet.data.ranges import Ends, percentile_range, sample_image
-from glcmnet.data.split import Split, make_split, restore_part
+from glcmnet.data.split import Split, make_split, restore_part, saved_names
 
 _AUTO_PIXELS = 1 << 18
 _AUTO_IMAGES = 256
@@ -76,24 +76,21 @@ def load_dataset(
         saved_split: what ``describe_split`` gave for a run, which is kept as it is.
         inventory: of the same files and classes, if it has been taken already.
     """
-    inventory = inventory or take_inventory(options)
+    inventory = inventory or take_inventory(options, saved_split and saved_names(saved_split))
     options = options.model_copy(update={"classes": inventory.classes, "ignore": inventory.ignore, **_places(options)})
-    listing, notes = inventory.listing, list[str]()
-    if options.split and not saved_split and not inventory.problems:
-        listing = apply_split_file(listing, options.split, options.fold)
-    inventory.refuse_problems(
-        *([] if saved_split else [*listing.problems, *_leaks(listing, inventory), *_range_problems(inventory, options)])
-    )
+    listing = inventory.listing
+    inventory.refuse_problems(*[] if saved_split else [*_leaks(inventory), *_range_problems(inventory, options)])
 
     reader = ExampleReader(ClassMap(inventory.classes, inventory.ignore), inventory.channels, options.bands)
     if saved_split:
         split = {name: restore_part(inventory.examples, saved_split, name, reader) for name in SPLITS}
         how = ["as the run saved it"]
     else:
-        by_name = {example.name: example for example in inventory.examples}
-        split, drawn = make_split([replace(by_name[f.name], files=f) for f in listing.files], options, reader, seed)
+        split, drawn = make_split(inventory.examples, options, reader, seed)
         how = [f"declared by {listing.declared_by}" if listing.declared_by else "", drawn]
-    options.value_range = _value_range(options.value_range, split["train"], inventory, reader, bool(saved_split))
+    options.value_range = value_range = _value_range(
+        options.value_range, split["train"], inventory, reader, bool(saved_split)
+    )
     if options.crops == "auto":
         labelled = sum(int(example.class_pixels.sum()) for example in split["train"])
         is_sparse = 2 * labelled < sum(example.shape[0] * example.shape[1] for example in split["train"])
@@ -102,40 +99,35 @@ def load_dataset(
 
     skipped = [*listing.skipped, *(part for found in inventory.inspections.values() for part in found.skipped)]
     if unused := len(listing.files) - len({example.name for part in split.values() for example in part}):
-        skipped.append(f"{unused} of the labelled images, which are in no split")
+        skipped.append(f"{unused} of the labelled images: in no split")
     told = "; ".join(filter(None, how)) or "every label is trained on"
-    dataset = LabelledSet(
-        options, inventory, replace(reader, value_range=options.value_range), split, told, skipped, notes
-    )
-    if not saved_split:
-        notes += _check_classes(dataset)
+    dataset = LabelledSet(options, inventory, replace(reader, value_range=value_range), split, told, skipped, [])
+    dataset.notes += [] if saved_split else _check_classes(dataset)
     return dataset
 
 
 def _places(options: DataOptions) -> dict[str, Path | None]:
-    """Return paths that hold from any working folder. Those inside the root stay relative, so that it can move."""
+    """Return paths that hold from any working folder. Names within the root stay as they are, so that it can move."""
 
     def place(path: Path | None) -> Path | None:
-        is_inside = options.root and path and not path.is_absolute() and (options.root / path).exists()
-        return path if is_inside else path and path.resolve()
+        is_within = path and options.root and ((options.root / path).exists() or not path.exists())
+        return path if is_within else path and path.resolve()
 
-    split = place(options.split)
-    return {
+    places = {name: place(getattr(options, name)) for name in ("images", "masks")}
+    return places | {
         "root": options.root and options.root.resolve(),
-        "images": place(options.images),
-        "masks": place(options.masks),
-        "split": split and ((options.root or Path()) / split).resolve(),
+        "split": options.split and options.split_file().resolve(),
     }
 
 
-def _leaks(listing: Listing, inventory: Inventory) -> list[str]:
+def _leaks(inventory: Inventory) -> list[str]:
     """Return a problem for each image that the data declares in two splits."""
-    if not any(files.split in ("val", "test") for files in listing.files):
+    if not any(files.split in ("val", "test") for files in inventory.listing.files):
         return []
-    originals, first = inventory.originals(), dict[str, Any]()
+    originals, first = inventory.originals(), dict[str, LabelledImage]()
     return [
         f"{files.image} is the same image as {twin.image}, perhaps flipped or turned, in another split: remove one"
-        for files in listing.files
+        for files in inventory.listing.files
         if files.name in originals
         and ((twin := first.setdefault(originals[files.name], files)).split or "train") != (files.split or "train")
     ]

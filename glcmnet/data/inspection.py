@@ -88,7 +88,7 @@ def _inspect_mask(found: Inspection) -> None:
     found.areas = dict(zip(values, count_labels(indices, len(values)).tolist(), strict=True))
     found.smoothing_problem = _smoothing_problem(found, indices)
     if found.shape and (cause := grid_mismatch(found.grid, mask.grid, indices.shape)):
-        raise UserError(f"{path} is not on the grid of {image}: {cause}")
+        raise UserError(f"{path} is not on the grid of {image}: {cause}. Warp the mask onto the image's grid")
     if found.shape and found.shape[:2] != indices.shape:
         (height, width), (rows, columns) = found.shape[:2], indices.shape
         fix = "export the mask at that size"

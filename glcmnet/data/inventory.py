@@ -1,6 +1,7 @@
 """Checking every image and mask of a data set, to find its classes and everything that is wrong."""
 
 from collections import Counter
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,7 +19,8 @@ from glcmnet.data.copies import find_copies
 from glcmnet.data.discovery import settle_classes, texture_classes
 from glcmnet.data.examples import Example, ExampleReader, count_labels
 from glcmnet.data.inspection import Inspection, inspect
-from glcmnet.data.layouts import Listing, find_labelled_images
+from glcmnet.data.layouts import Listing, apply_split_file, find_labelled_images
+from glcmnet.data.layouts.listing import paths_of
 from glcmnet.data.options import DataOptions
 
 _THREADS = 4
@@ -44,7 +46,7 @@ class Inventory:
 
     @property
     def paths(self) -> list[Path | None]:
-        return [path for files in self.listing.files for path in (files.image, files.mask)]
+        return [path for files in self.listing.files for path in paths_of(files)]
 
     def originals(self) -> dict[str, str]:
         """Return, for each readable image, the first of those that are copies of one another."""
@@ -58,12 +60,21 @@ class Inventory:
         return {readable[index].files.name: readable[min(own)].files.name for own in sets.subsets() for index in own}
 
 
-def take_inventory(options: DataOptions) -> Inventory:
-    """Read all files. What is wrong with them is left in ``problems``."""
+def take_inventory(options: DataOptions, names: Collection[str] | None = None) -> Inventory:
+    """Read all files, or only the images with these ``names``. What is wrong with them is left in ``problems``."""
     root = options.root and options.location()
     if root and root.is_file():
         root = randen.unpack(root, options.case, cache_folder(options.cache))
     listing = find_labelled_images(root, options.images, options.masks)
+    if names is not None:
+        known = {files.name: files for files in (listing.findings or listing).files}
+        if lost := sorted(set(names) - known.keys()):
+            raise UserError(
+                "\n  ".join([f"{lost[0]} is not among the labelled images of {listing.root}", *listing.problems])
+            )
+        listing = Listing(listing.root, [files for name, files in known.items() if name in names])
+    elif options.split:
+        listing = apply_split_file(listing, options.split_file(), options.fold)
     with ThreadPoolExecutor(_THREADS) as pool:
         reading = pool.map(partial(inspect, bands=options.bands), listing.files)
         inspections = list(track(reading, "Checking", len(listing.files)))

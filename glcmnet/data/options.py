@@ -82,6 +82,15 @@ class DataOptions(Section):
             raise UserError(f"data.root: {self.root} is not a folder; a relative path starts at the working folder")
         return self.root
 
+    def split_file(self) -> Path:
+        """Return ``split``, which may also be named from the root."""
+        assert self.split is not None
+        return (
+            self.root / self.split
+            if self.root and not self.split.exists() and (self.root / self.split).exists()
+            else self.split
+        )
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.val_fraction + self.test_fraction >= 1:

@@ -7,8 +7,8 @@ from glcmnet.data.dataset import LabelledSet
 from glcmnet.data.mosaics import TextureSamples
 from glcmnet.data.options import NO_AUGMENTATION, Augmentation
 from glcmnet.data.samples import Crops, Samples, WholeImages
-from glcmnet.layer.user_features import fingerprint
 from glcmnet.layer.module import GLCM
+from glcmnet.layer.user_features import fingerprint
 from glcmnet.models.texture import TextureMaps
 from glcmnet.tiling import halo_of
 

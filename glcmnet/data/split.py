@@ -138,14 +138,18 @@ def describe_split(split: Split) -> dict[str, Any]:
     return described | {"blocks": blocks} if blocks else described
 
 
+def saved_names(described: Mapping[str, Any]) -> set[str]:
+    return {image for name in SPLITS for image in described[name]}
+
+
 def restore_part(
     examples: list[Example], described: Mapping[str, Any], name: str, reader: ExampleReader
 ) -> list[Example]:
     """Return one split of ``describe_split`` again."""
-    by_name, part = {example.name: example for example in examples}, []
-    for image in described[name]:
-        if image not in by_name:
-            raise UserError(f"its {name} image {image} is not among the data")
-        blocks = described.get("blocks", {}).get(image)
-        part.append(_part(by_name[image], blocks["layout"], blocks["gap"], name, reader) if blocks else by_name[image])
-    return part
+    by_name, blocks = {example.name: example for example in examples}, described.get("blocks", {})
+    return [
+        _part(by_name[image], blocks[image]["layout"], blocks[image]["gap"], name, reader)
+        if image in blocks
+        else by_name[image]
+        for image in described[name]
+    ]

@@ -9,8 +9,8 @@ from torch import nn
 from glcmnet.console import UserError
 from glcmnet.io.files import atomic_write
 from glcmnet.layer.features import is_built_in
-from glcmnet.layer.user_features import fingerprint
 from glcmnet.layer.module import GLCM
+from glcmnet.layer.user_features import fingerprint
 from glcmnet.runs.config.reading import check_format
 from glcmnet.runs.config.schema import FORMAT_VERSION
 

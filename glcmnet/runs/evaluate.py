@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from glcmnet.console import UserError, note, track
+from glcmnet.console import UserError, note, note_skipped, track
 from glcmnet.data.classes import ClassMap
 from glcmnet.data.examples import Example, ExampleReader
 from glcmnet.data.inventory import take_inventory
@@ -92,14 +92,21 @@ def evaluate(
     described = folder.split()
     if split and not described[split]:
         raise UserError(f"{folder.path} has no {split} images: give labelled data to score with --data.root")
-    inventory = take_inventory(options)
+    try:
+        inventory = take_inventory(options.model_copy(update={"split": None}), described[split] if split else None)
+    except UserError as error:
+        moved_advice = "\n  If the run's data has moved, give --data.root with --split" * bool(split)
+        raise UserError(f"cannot score {folder.path}: {error}{moved_advice}") from None
     inventory.refuse_problems()
-    for part in inventory.listing.skipped:
-        note(f"skipped {part}")
+    note_skipped(
+        [*inventory.listing.skipped, *(part for found in inventory.inspections.values() for part in found.skipped)]
+    )
     reader = ExampleReader(ClassMap(inventory.classes, inventory.ignore), run.channels, options.bands)
     examples = [example for example in inventory.examples if not example.is_texture]
     if split:
-        examples = _saved_examples(folder, examples, described, split, reader)
+        examples = restore_part(examples, described, split, reader)
+        if changed := [example.name for example in examples if example.fingerprint != described[split][example.name]]:
+            note(f"{len(changed)} of these images or masks have changed since training, such as {changed[0]}")
     elif not examples:
         raise UserError(f"{options.location()} has no image with a mask: add composite.png and mask.png")
     elif seen := {one.digest[:16] for one in examples} & {digest[:16] for digest in described["train"].values()}:
@@ -120,15 +127,3 @@ def evaluate(
     with outputs.writing(out / "metrics.json") as partial:
         write_json(partial, {"format_version": FORMAT_VERSION, split or "test": result})
     return result, out
-
-
-def _saved_examples(
-    folder: RunFolder, examples: list[Example], described: dict[str, Any], split: str, reader: ExampleReader
-) -> list[Example]:
-    try:
-        part = restore_part(examples, described, split, reader)
-    except UserError as error:
-        raise UserError(f"cannot score {folder.path}, as {error}: say where it is now with --data.root") from None
-    if changed := [example.name for example in part if example.fingerprint != described[split][example.name]]:
-        note(f"{len(changed)} of these images or masks have changed since training, such as {changed[0]}")
-    return part

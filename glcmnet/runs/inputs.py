@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from glcmnet.console import UserError, note
+from glcmnet.console import UserError, note, note_skipped
 from glcmnet.data.layouts import find_images
 from glcmnet.runs.naming import output_names
 
@@ -11,11 +11,8 @@ from glcmnet.runs.naming import output_names
 def gather_images(inputs: Sequence[Path], out: Path) -> dict[Path, str]:
     """Return each image among these files and folders, with the stem of its outputs. All else is named as skipped."""
     found, skipped = find_images(inputs, out)
-    for part in skipped:
-        note(f"skipped {part}")
+    note_skipped(skipped)
     images = [path for path, _ in found]
-    if not images:
-        raise UserError(f"no JPEG, PNG, TIFF, BMP or WebP image in {', '.join(map(str, inputs))}")
     if out.resolve() in {path.parent.resolve() for path in images}:
         raise UserError(f"--out {out} holds the images themselves: name another folder")
     names = dict(zip(images, output_names(images), strict=True))

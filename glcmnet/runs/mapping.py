@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from einops import rearrange
 
-from glcmnet.console import UserError, note
+from glcmnet.console import UserError, note, note_skipped
 from glcmnet.data.levels import flatness_note, level_shares
 from glcmnet.data.pictures import Picture
 from glcmnet.data.ranges import Ends, declared_range, percentile_range, sample_image, sample_of, unit_range
@@ -36,7 +36,7 @@ def map_images(
     targets = {inputs[0]: out}
     if suffix:
         targets = {path: out / f"{name}{suffix}" for path, name in gather_images(inputs, out).items()}
-    outputs, names, problems = Outputs(overwrite, targets), list[str](), []
+    outputs, names, skipped, problems = Outputs(overwrite, targets), list[str](), list[str](), []
     outputs.claim(*targets.values())
     for advice in settings.notes():
         note(advice)
@@ -48,6 +48,7 @@ def map_images(
     for source, target in targets.items():
         try:
             raster = open_image(source, settings.bands)
+            skipped += raster.skipped
             layers, ends = _layers_for(raster, settings)
             names += (own := map_names(layers, raster.shape[2]))
             with outputs.writing(target) as partial:
@@ -57,6 +58,7 @@ def map_images(
                     write_maps(raster, layers, partial)
         except UserError as error:
             problems.append(str(error))
+    note_skipped(skipped)
     return list(dict.fromkeys(names)), len(targets) - len(problems), problems
 
 
@@ -70,8 +72,6 @@ def _layers_for(raster: Raster, settings: MapSettings) -> tuple[list[GLCM], Ends
         layers = build_layers(settings.model_copy(update={"planes": planes, "value_range": given}), channels)
     except UserError as error:
         raise UserError(f"{raster.path}: {error}") from error
-    for part in raster.skipped:
-        note(f"skipped {part}")
     middle = (slice(max(size // 2 - 512, 0), size // 2 + 512) for size in raster.shape[:2])  # a scene is read once only
     if len(sample := sample_of(*raster.read(*middle), 2048)):
         shares = level_shares(layers[0], [torch.from_numpy(np.ascontiguousarray(rearrange(sample, "n w c -> c n w")))])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from glcmnet.arrays import Array
-from glcmnet.console import UserError
+from glcmnet.console import UserError, console, note, note_skipped
 from glcmnet.data.dataset import LabelledSet, load_dataset
 from glcmnet.data.inventory import Inventory, take_inventory
 from glcmnet.data.levels import flatness_note, level_shares
@@ -25,8 +25,8 @@ class RunPlan:
     """The share of the training pixels in each grey level."""
     notes: list[str]
 
-    def decisions(self) -> list[str]:
-        """Return sentences on how the data is split and read."""
+    def announce(self) -> None:
+        """Print how the data is split and read, what is skipped, and any advice."""
         data, sizes = self.config.data, ", ".join(f"{name} {len(part)}" for name, part in self.dataset.split.items())
         lines = [f"Split: {self.dataset.how_split}. Images: {sizes}."]
         if data.ignore:
@@ -35,27 +35,27 @@ class RunPlan:
             lines.append("Pixel values from {:.6g} to {:.6g} become 0 to 1.".format(*data.value_range))
         if data.crops == "on_labels" and not self.config.is_fitted:
             lines.append("Crops are drawn around labelled pixels, equally often for each class.")
-        return lines
+        console.print("\n".join(lines))
+        note_skipped(self.dataset.skipped)
+        for advice in self.notes:
+            note(advice)
 
 
 def plan_run(config: Config, resumed: RunFolder | None = None, inventory: Inventory | None = None) -> RunPlan:
     """Check and split the data. A ``resumed`` run keeps its split, and what its data decided."""
-    config, saved = config.model_copy(deep=True), resumed and resumed.config()
-    data, inventory = config.data, inventory or take_inventory(config.data)
-    if saved:
-        config.glcm.planes = config.glcm.planes or saved.glcm.planes
-        data.crops = saved.data.crops if data.crops == "auto" else data.crops
-        data.value_range = saved.data.value_range if data.value_range in (None, "auto") else data.value_range
-    elif config.model.architecture == "forest" and any(
-        found.depth != "8-bit" for found in inventory.inspections.values()
-    ):
-        data.value_range = data.value_range or "auto"
-    try:
-        dataset = load_dataset(data, config.seed, resumed and resumed.split(), inventory)
-    except UserError as error:
-        raise UserError(f"cannot resume {resumed.path}: {error}") if resumed else error from None
+    config = config.model_copy(deep=True)
+    data = config.data
+    if resumed:
+        dataset = _resumed_data(config, resumed)
+    else:
+        inventory = inventory or take_inventory(data)
+        if config.model.architecture == "forest" and {found.depth for found in inventory.inspections.values()} != {
+            "8-bit"
+        }:
+            data.value_range = data.value_range or "auto"
+        dataset = load_dataset(data, config.seed, inventory=inventory)
     config.data = dataset.options
-    if not (saved or config.model.init or config.glcm.planes or dataset.is_colour) and dataset.channels == 3:
+    if not (resumed or config.model.init or config.glcm.planes or dataset.is_colour) and dataset.channels == 3:
         config.glcm.planes = "each"  # three bands are not red, green and blue unless the files say so
 
     samples: Any = [sample for sample in dataset.training_samples() if len(sample)]
@@ -65,4 +65,18 @@ def plan_run(config: Config, resumed: RunFolder | None = None, inventory: Invent
     ]
     shares = level_shares(build_layers(config.glcm, dataset.channels)[0], floats)
     notes = [*dataset.notes, *config.glcm.notes(), flatness_note(shares, samples, "data.value_range")]
-    return RunPlan(config, dataset, shares, [*(f"skipped {part}" for part in dataset.skipped), *filter(None, notes)])
+    return RunPlan(config, dataset, shares, list(filter(None, notes)))
+
+
+def _resumed_data(config: Config, folder: RunFolder) -> LabelledSet:
+    """Return a run's data, after giving the config what that data decided, wherever the config leaves it open."""
+    data, saved = config.data, folder.config()
+    config.glcm.planes = config.glcm.planes or saved.glcm.planes
+    data.classes = data.classes or saved.data.classes
+    data.ignore = saved.data.ignore if set(data.ignore) <= set(saved.data.ignore) else data.ignore
+    data.crops = saved.data.crops if data.crops == "auto" else data.crops
+    data.value_range = saved.data.value_range if data.value_range in (None, "auto") else data.value_range
+    try:
+        return load_dataset(data, config.seed, folder.split())
+    except UserError as error:
+        raise UserError(f"cannot resume {folder.path}: {error}") from None

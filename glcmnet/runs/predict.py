@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from glcmnet.arrays import Array
-from glcmnet.console import UserError, note, progress_bar
+from glcmnet.console import UserError, note_skipped, progress_bar
 from glcmnet.data.ranges import Ends
 from glcmnet.inference.masks import PredictionFiles, write_prediction
 from glcmnet.io.files import write_csv
@@ -41,14 +41,13 @@ def predict(
     outputs, areas = Outputs(overwrite, [*images, *run.folder.own_files]), out / "areas.csv"
     outputs.claim(areas, *(path for files in planned.values() for path in files if path))
 
-    predictor, rows = run.predictor(), []
+    predictor, rows, skipped = run.predictor(), [], []
     with progress_bar() as bar:
         done, pixels = bar.add_task("Images", total=len(planned)), bar.add_task("Pixels")
         for source, files in planned.items():
             try:
                 picture = run.read(source, value_range)
-                for part in picture.raster.skipped:
-                    note(f"skipped {part}")
+                skipped += picture.raster.skipped
                 bar.reset(pixels, total=picture.shape[0] * picture.shape[1])
                 blocks = predictor.blocks(picture, run.symmetries(tta), probabilities)
                 counts = write_prediction(
@@ -58,6 +57,7 @@ def predict(
             except UserError as error:
                 problems.append(str(error))
             bar.advance(done)
+    note_skipped(skipped)
     if rows:
         kept = _earlier_rows(areas, {row["mask"] for row in rows}) if outputs.is_ours(areas) else []
         with outputs.writing(areas) as partial:

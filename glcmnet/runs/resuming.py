@@ -29,11 +29,6 @@ def compose_config(file: Path | None, overrides: Settings, resume: bool = False,
     for name in ("model.architecture", "train.logger"):  # only the user may name code to import
         if name not in given and stored.get(name) and (name == "train.logger" or names_code(stored[name])):
             raise UserError(f"{folder.path} names the code {stored[name]!r}: to import it, give --{name} again")
-    given = {name: value for name, value in given.items() if (name, value) != ("data.classes", None)}
-    if "data.ignore" in given:  # to which the masks may have added
-        given["data.ignore"] = (
-            stored["data.ignore"] if set(config.data.ignore) <= set(stored["data.ignore"]) else config.data.ignore
-        )
     return make_config(stored, given, {"out": folder.path}, source=source)
 
 

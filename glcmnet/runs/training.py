@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from glcmnet.console import UserError, console, note
+from glcmnet.console import UserError, note
 from glcmnet.data.split import describe_split
 from glcmnet.io.files import write_csv, write_json
 from glcmnet.io.outputs import Outputs
@@ -89,9 +89,7 @@ def run_training(
         job = plan_run(config.model_copy(update={"out": folder.path}), folder if continues else None)
     config, dataset, split = job.config, job.dataset, describe_split(job.dataset.split)
     if method.leads:
-        console.print("\n".join(job.decisions()))
-        for advice in job.notes:
-            note(advice)
+        job.announce()
         inputs = [config_file, config.model.weights, config.data.split, *dataset.inventory.paths]
         outputs = folder.outputs(overwrite, inputs)
         outputs.claim(*sample_overlays(dataset.split["test"] * test, folder.path).values())

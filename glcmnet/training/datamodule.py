@@ -12,7 +12,7 @@ from lightning import LightningDataModule
 from lightning.pytorch.utilities import suggested_max_num_workers
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
-from glcmnet.console import note
+from glcmnet.console import note, note_skipped
 from glcmnet.data.classes import IGNORED
 from glcmnet.data.dataset import LabelledSet, load_dataset
 from glcmnet.data.options import Augmentation, DataOptions
@@ -71,7 +71,8 @@ class SegmentationData(LightningDataModule):
             raise ValueError("SegmentationData needs Datasets with a length: give other loaders to the Trainer itself")
         if not given:
             self.dataset = load_dataset(validate(DataOptions, {"root": root, **options}, "SegmentationData"), seed)
-            for advice in [*self.dataset.notes, *(f"skipped {part}" for part in self.dataset.skipped)]:
+            note_skipped(self.dataset.skipped)
+            for advice in self.dataset.notes:
                 note(advice)
             cache, self.augment = make_cache(self.dataset), validate(Augmentation, augment or {}, "augment")
             train, val = make_samples(

@@ -58,7 +58,7 @@ def test_mistakes_name_the_file_and_the_fix(tmp_path, text, message):
 
 def test_mode_follows_whether_the_layer_learns():
     modes = [
-        make_config({"glcm": given}).glcm.keywords(3)[0]["mode"]
+        make_config({"glcm": given}).glcm.keywords(3)["mode"]
         for given in ({}, {"learn_bins": True}, {"planes": "learned"})
     ]
     assert modes == ["hard", "soft", "soft"]

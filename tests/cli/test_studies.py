@@ -14,6 +14,7 @@ from toys import REPOSITORY, flags, glcmnet
 
 from glcmnet.runs.config.reading import read_yaml
 from glcmnet.studies import run as runner
+from glcmnet.studies.intervals import mean_interval
 from glcmnet.studies.plan import load_study
 
 HOSTILE = "=<script>$\\x$|"
@@ -39,8 +40,8 @@ def study(here, blobs):
 
 @pytest.fixture
 def trainings(monkeypatch):
-    started, train = [], runner.train
-    monkeypatch.setattr(runner, "train", lambda job, **options: started.append(job) or train(job, **options))
+    started, train = [], runner.run_training
+    monkeypatch.setattr(runner, "run_training", lambda job, **options: started.append(job) or train(job, **options))
     return started
 
 
@@ -65,6 +66,26 @@ def test_parts_add_up_to_a_paired_report(here, study, trainings):
     assert "<script>" not in report + (out / "results.md").read_text(encoding="utf-8")
     assert all(source.startswith("data:") for source in re.findall(r'src="(.*?)"', report))
     assert all(title in report for title in ("Predictions", "What the layer learned", "relies on"))
+
+
+@pytest.mark.parametrize(("seeds", "folds"), [(5, 5), (3, 6), (1, 5)])
+@pytest.mark.parametrize("spreads", [(0, 0, 1), (0, 1, 1), (1, 3, 1), (1, 1, 0.1)], ids=str)
+def test_intervals_cover_the_truth_and_are_not_idly_wide(seeds, folds, spreads):
+    random, spreads = np.random.default_rng(0), (spreads[0] * (seeds > 1), *spreads[1:])
+    shapes = [(seeds, 1), (1, folds), (seeds, folds)]
+    gaps = sum(random.normal(0, spread, (1000, *shape)) for spread, shape in zip(spreads, shapes, strict=True))
+    _, low, high = np.array([mean_interval(study) for study in gaps]).T
+    assert np.mean((low < 0) & (high > 0)) > 0.93
+    assert np.median(high - low) / 2 < 3.5 * gaps.mean((1, 2)).std()
+
+
+def test_forests_are_compared_over_seeds_and_folds(here, study):
+    base = {"data.root": "data", "model": {"architecture": "forest", "arguments": {"trees": 3}}, "glcm.window": 7}
+    small = {"base": base, "seeds": 2, "folds": 2, "lighting": {}, "reliance_runs": 0}
+    assert glcmnet("compare", study(variants={"filters": {"glcm.source": "none"}, "maps": {}}, **small)) == 0
+    scores = {(row["variant"], row["seed"], row["fold"]): float(row["mean_iou"]) for row in rows(here / "runs/study/runs.csv")}
+    gaps = 100 * np.array([[scores["maps", seed, fold] - scores["filters", seed, fold] for fold in "01"] for seed in "01"])
+    assert float(rows(here / "runs/study/results.csv")[1]["high"]) == pytest.approx(mean_interval(gaps)[2])
 
 
 def test_only_runs_whose_settings_or_data_changed_are_redone(here, study, trainings):

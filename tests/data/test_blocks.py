@@ -31,7 +31,9 @@ def test_labels_of_different_splits_lie_a_gap_apart(height, width, gap, seed):
     counts = count_in_cells(labels, block_counts(labels.shape, None, gap), gap, 2)
     assert counts.sum() == (labels != IGNORED).sum()
     [layout] = draw_layouts([counts], {"val": 0.2, "test": 0.2}, seed)
-    train, val, test = (BlockPart(labels.shape, layout, gap, name).own(slice(None), slice(None)) for name in ("train", "val", "test"))
+    train, val, test = (
+        BlockPart(labels.shape, layout, gap, name).own(slice(None), slice(None)) for name in ("train", "val", "test")
+    )
     for one, other in [(train, val), (train, test), (val, test)]:
         assert distance_transform_cdt(~one)[other].min() > gap
 
@@ -53,7 +55,7 @@ def test_scored_pixels_cannot_change_the_model(tmp_path):
     assert np.sum(metrics[0]["test"]["confusion"]) == parts["test"].sum()
 
     assert glcmnet("evaluate", tmp_path / "one-run", "--split", "val", "--out", tmp_path / "val") == 0
-    assert f'{metrics[0]["val"]["mean_iou"]}' in (tmp_path / "val/metrics.json").read_text()
+    assert f"{metrics[0]['val']['mean_iou']}" in (tmp_path / "val/metrics.json").read_text()
 
 
 def test_strokes_too_few_to_divide_are_refused_with_the_way_out(tmp_path):
@@ -61,4 +63,7 @@ def test_strokes_too_few_to_divide_are_refused_with_the_way_out(tmp_path):
     labels[5:9, 5:9], labels[5:9, 10:14] = 0, 1
     with pytest.raises(UserError, match=r"data\.val_fraction and data\.test_fraction to 0"):
         dataset(write_scene(tmp_path, labels=labels))
-    assert dataset(tmp_path, {"data.val_fraction": 0, "data.test_fraction": 0}).class_pixels("train").tolist() == [16, 16]
+    assert dataset(tmp_path, {"data.val_fraction": 0, "data.test_fraction": 0}).class_pixels("train").tolist() == [
+        16,
+        16,
+    ]

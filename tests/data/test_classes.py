@@ -35,7 +35,9 @@ def labels_of(class_map, mask):
 
 def bands(values, dtype=np.uint8):
     """Return a mask of 40 × 48 with these values side by side."""
-    return np.broadcast_to(np.array(values, dtype)[np.arange(48) * len(values) // 48], (40, 48, *np.shape(values)[1:])).copy()
+    return np.broadcast_to(
+        np.array(values, dtype)[np.arange(48) * len(values) // 48], (40, 48, *np.shape(values)[1:])
+    ).copy()
 
 
 def first_row(labels, count):
@@ -89,13 +91,25 @@ def test_colours_carry_the_label_when_palettes_differ(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "values", [[0, 255], [7, 3, 1000], [-1, 1], [0, 70000], ["#FF0000", "#00FF00"], [0, "#00FF00"], ["rest", "#000000"], ["rest", 0]]
+    "values",
+    [
+        [0, 255],
+        [7, 3, 1000],
+        [-1, 1],
+        [0, 70000],
+        ["#FF0000", "#00FF00"],
+        [0, "#00FF00"],
+        ["rest", "#000000"],
+        ["rest", 0],
+    ],
 )
 def test_predictions_are_written_in_the_masks_values(tmp_path, values):
     class_map = ClassMap({f"c{k}": [value] for k, value in enumerate(values)})
     labels, written = np.random.default_rng(0).integers(0, len(values), (5, 6), dtype=np.uint8), class_map.mask_values()
     path = tmp_path / f"a{mask_suffix(written, None)}"
-    with mask_writer(path, labels.shape, written, class_map.colours()[: len(values)], class_map.names, None, None) as write:
+    with mask_writer(
+        path, labels.shape, written, class_map.colours()[: len(values)], class_map.names, None, None
+    ) as write:
         write(0, 0, labels)
     np.testing.assert_array_equal(labels_of(class_map, read_mask(path)), labels)
 
@@ -178,7 +192,9 @@ def test_colours_painted_over_the_picture(tmp_path):
     with pytest.raises(UserError, match="`rest`"):
         labels_in(tmp_path, {"data.classes": classes})
     np.testing.assert_array_equal(labels_in(tmp_path, {"data.classes": classes, "data.ignore": "rest"})[1]["0"], wanted)
-    np.testing.assert_array_equal(labels_in(tmp_path, {"data.classes": classes | {"c": "rest"}})[1]["0"], wanted.clip(0, 2))
+    np.testing.assert_array_equal(
+        labels_in(tmp_path, {"data.classes": classes | {"c": "rest"}})[1]["0"], wanted.clip(0, 2)
+    )
     with pytest.raises(UserError, match="no pixel has the value of b"):
         labels_in(tmp_path, {"data.classes": classes | {"b": "#0000FE"}, "data.ignore": "rest"})
 

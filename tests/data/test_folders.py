@@ -70,7 +70,10 @@ def test_splits_are_whole_apart_and_keep_groups(groups, seed):
 
 @pytest.mark.parametrize("suffix", ["bmp", "jpg"])
 def test_copies_stay_with_their_original_however_they_are_turned(tmp_path, suffix):
-    photograph, turns = skimage.data.astronaut(), [np.asarray, np.fliplr, np.rot90, lambda a: a.swapaxes(0, 1)[::-1, ::-1]]
+    photograph, turns = (
+        skimage.data.astronaut(),
+        [np.asarray, np.fliplr, np.rot90, lambda a: a.swapaxes(0, 1)[::-1, ::-1]],
+    )
     for number in range(8):
         image, mask = photograph[50 * number :, 40 * number :][:45, :70], blob(number, 45, 70)[1]
         for name, turn in [(f"{number}", np.asarray), (f"{number} copy", turns[number % 4])]:

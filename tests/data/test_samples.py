@@ -55,7 +55,9 @@ def test_a_warp_flip_and_turn_follow_their_definition():
         crop = Crop.draw(plane.shape, 32, STRONG.model_copy(update={"perspective": 1}), np.random.default_rng(seed))
         y, x = np.indices((32, 32)) - 15.5
         x, y, depth = np.tensordot(crop.warp, [x, y, np.ones_like(x)], 1)
-        wanted = map_coordinates(plane, [y / depth + crop.top + 15.5, x / depth + crop.left + 15.5], order=1, mode="reflect")
+        wanted = map_coordinates(
+            plane, [y / depth + crop.top + 15.5, x / depth + crop.left + 15.5], order=1, mode="reflect"
+        )
         wanted = np.rot90(np.fliplr(wanted) if crop.flip else wanted, crop.turns)
         np.testing.assert_allclose(cut_out(crop, plane[None], "bilinear")[0], wanted, atol=1e-4)
 
@@ -87,12 +89,16 @@ def test_a_sample_is_sent_as_integers_and_is_the_same_in_any_batch(blobs):
     together = batch_of(samples, range(9))
     for number in range(9):
         alone = batch_of(samples, [number])
-        torch.testing.assert_close([part[0] for part in alone], [part[number] for part in together], equal_nan=True, rtol=0, atol=1e-6)
+        torch.testing.assert_close(
+            [part[0] for part in alone], [part[number] for part in together], equal_nan=True, rtol=0, atol=1e-6
+        )
 
 
 def test_a_batch_is_finished_without_reading_from_its_device(blobs):
     samples = samples_of(blobs, {"augment": {"contrast": 0.3, "sharpness": 0.5, "tint": 0.1}})[0]
-    sent = torch.utils._pytree.tree_map(lambda tensor: tensor.to("meta"), samples.collate([samples[n] for n in range(6)]))
+    sent = torch.utils._pytree.tree_map(
+        lambda tensor: tensor.to("meta"), samples.collate([samples[n] for n in range(6)])
+    )
     assert samples.finish(sent)["image"].shape == (6, 3, 32, 32)  # a meta tensor has no values to read
 
 
@@ -118,7 +124,9 @@ def test_boundary_share_is_the_share_of_crops_with_two_classes(tmp_path):
         save(tmp_path / f"masks/{number}.png", np.uint8(np.indices((40, 200))[1] > 100))
 
     def mixed(share):
-        labels = batch_of(samples_of(tmp_path, {"data.boundary_share": share, "augment.perspective": 0})[0], range(80))[1]
+        labels = batch_of(samples_of(tmp_path, {"data.boundary_share": share, "augment.perspective": 0})[0], range(80))[
+            1
+        ]
         return (labels.amin((1, 2)) < labels.amax((1, 2))).float().mean()
 
     assert [mixed(share) for share in (0, 0.5, 1)] == pytest.approx([0.18, 0.59, 0.98], abs=0.11)
@@ -137,7 +145,9 @@ def test_sparse_labels_draw_the_crops_and_a_rare_class_is_seen_as_often(tmp_path
     labels[:60, :60], labels[297:, 200:203] = 1, 2
     save(tmp_path / "images/a.png", blob(0, 300, 400)[0])
     save(tmp_path / "masks/a.png", labels)
-    drawn = batch_of(samples_of(tmp_path, {"data": {"ignore": 0, "val_fraction": 0, "test_fraction": 0}})[0], range(60))[1]
+    drawn = batch_of(
+        samples_of(tmp_path, {"data": {"ignore": 0, "val_fraction": 0, "test_fraction": 0}})[0], range(60)
+    )[1]
     holds = [(drawn == label).any(2).any(1) for label in (0, 1)]
     assert (holds[0] | holds[1]).all()
     assert 20 < holds[1].sum() < 40
@@ -175,7 +185,14 @@ def test_stored_maps_follow_the_image_and_every_option(tmp_path):
         np.testing.assert_array_equal(cache.maps(example), layer(cache.picture(example)[:][None])[0])
         return cache, example
 
-    for options in [{"levels": 8}, {"window": 5}, {"offsets": [(1, 0)]}, {"symmetric": False}, {"value_range": (0, 0.5)}, {}]:
+    for options in [
+        {"levels": 8},
+        {"window": 5},
+        {"offsets": [(1, 0)]},
+        {"symmetric": False},
+        {"value_range": (0, 0.5)},
+        {},
+    ]:
         cache, example = check(**options)
     cache.path("maps", example).write_bytes(b"")
     check()

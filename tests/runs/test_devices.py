@@ -10,8 +10,7 @@ import toys
 from toys import flags, log, weights
 
 from glcmnet import load_run
-from glcmnet.data.prepare import prepare
-from glcmnet.runs.evaluate import score_items
+from glcmnet.runs.evaluate import score_examples
 from glcmnet.runs.folder import RunFolder
 
 TWO = {"train.devices": 2, "train.strategy": "ddp", "data.val_fraction": 0.3, "train.batch_size": 2}
@@ -21,7 +20,7 @@ LEARNED = TWO | {"glcm.learn_bins": True, "glcm.planes": "learned"}
 WATCHED = """
 import os, pathlib, sys, torch
 from glcmnet.cli import main
-from glcmnet.training.module import SegmentationTask
+from glcmnet.training.task import SegmentationTask
 written, rename = [], pathlib.Path.replace
 pathlib.Path.replace = lambda path, target: written.append(str(target)) or rename(path, target)
 tasks = []
@@ -72,9 +71,9 @@ def test_three_images_on_two_nodes_score_as_on_one_and_share_a_cache(blobs, here
     settings = TWO | {"glcm.source": "precomputed", "data.cache": "cache", "train.lr": 0.01, "train.epochs": 6}
     launch("slurm", blobs, "run", settings)
     metrics = RunFolder(here / "run").metrics()
-    items = prepare(toys.config(blobs, settings=settings)).split["val"]
-    assert (len(items), metrics["hardware"]["processes"]) == (3, 2)
-    alone = score_items(load_run("run"), items)
+    found = toys.dataset(blobs, settings)
+    assert (len(found.split["val"]), metrics["hardware"]["processes"]) == (3, 2)
+    alone = score_examples(load_run("run"), found.split["val"], found.reader)
     assert np.all(np.sum(alone["confusion"], axis=0))  # both classes are predicted, so a repeat would show
     assert metrics["val"]["misclassification"] == pytest.approx(alone["misclassification"], abs=1e-9)
 

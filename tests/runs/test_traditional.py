@@ -5,7 +5,9 @@ from PIL import Image
 from toys import flags, glcmnet, run
 
 from glcmnet import load_run
-from glcmnet.runs.config.schema import TRADITIONAL
+from glcmnet.models.baselines import BASELINES
+
+TRADITIONAL = [name for name, baseline in BASELINES.items() if baseline.fitted and name != "forest"]
 
 
 def settings_of(method):

@@ -1,6 +1,8 @@
+import csv
 import json
 import shutil
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -119,13 +121,6 @@ def test_a_run_is_not_overwritten_or_changed_unasked(blobs, here, fails):
     assert (out / "notes.txt").exists()
 
 
-def test_a_users_own_files_are_not_taken_for_a_run(blobs, here, fails):
-    (here / "config.yaml").write_text("seed: 1")
-    assert "not part of a run" in fails(
-        "train", "config.yaml", "--data.root", blobs, "--out", ".", "--overwrite", *flags()
-    )
-
-
 def test_a_nan_loss_stops_the_run(blobs, tmp_path):
     with pytest.raises(UserError, match=r"NaN.*train\.lr"):
         run(blobs, tmp_path, OWN | {"train.lr": 1e30, "train.epochs": 9})
@@ -143,26 +138,74 @@ def test_loading_a_run_imports_and_unpickles_nothing(blobs, tmp_path, fails):
         load_run(tmp_path, architecture=toys.pointwise)
 
 
+@pytest.fixture(scope="module")
+def plain(blobs, tmp_path_factory):
+    run(blobs, out := tmp_path_factory.mktemp("plain"), {"train.steps": 2, "train.validate_every": 2})
+    return out
+
+
 @pytest.mark.parametrize(
-    "settings",
+    "setting",
     [
-        {
-            "train.precision": "bf16-mixed",
-            "glcm.planes": "learned",
-            "model.deep_supervision": True,
-            "model.widths": [4] * 3,
-        },
-        {"data.resize": [32, 64], "glcm.source": "precomputed", "train.optimizer": "adamw", "data.val_fraction": 0},
-        {"glcm.shuffle": True, "augment.affine": 1, "augment.sharpness": 0.5, "augment.contrast": 0.2, "data.crop": 64},
-        {"glcm.window": None, "glcm.mode": "straight_through", "train.logger": "CSVLogger"},
+        ("train.precision", "bf16-mixed"),
+        ("train.optimizer", "sgd"),
+        ("train.loss", "ce"),
+        ("train.momentum", 0.5),
+        ("train.weight_decay", 0.1),
+        ("train.schedule", "cosine"),
+        ("glcm.planes", "learned"),
+        ("glcm.shuffle", True),
+        ("glcm.window", None),
+        ("glcm.distances", [2]),
+        ("glcm.stages", [1]),
+        ("data.resize", [32, 64]),
+        ("data.crop", 64),
+        ("data.crops", "on_labels"),
+        ("augment.affine", 1),
+        ("augment.sharpness", 0.5),
+        ("augment.contrast", 0.2),
     ],
+    ids=lambda setting: setting[0],
 )
-def test_options_train_and_predict(blobs, tmp_path, settings):
-    metrics = run(blobs, tmp_path, settings)
+def test_each_option_changes_the_training_and_the_run_still_predicts(blobs, plain, tmp_path, setting):
+    metrics = run(blobs, tmp_path, {"train.steps": 2, "train.validate_every": 2} | dict([setting]))
     assert np.sum(metrics["test"]["confusion"]) == 2 * 40 * 48
-    assert ("val" in metrics) == (settings.get("data.val_fraction") != 0)
-    if "train.logger" in settings:
-        assert "val_mean_iou" in next(tmp_path.glob("lightning_logs/*/metrics.csv")).read_text()
+    assert not torch.equal(weights(tmp_path)["body.head.weight"], weights(plain)["body.head.weight"])
+
+
+def test_a_logger_gets_the_scores_and_deep_supervision_trains_its_heads(blobs, tmp_path):
+    settings = {"train.logger": "CSVLogger", "model.deep_supervision": True, "model.widths": [4] * 3, "train.epochs": 1}
+    run(blobs, tmp_path, settings)
+    before = weights(tmp_path)["body.side_heads.0.weight"]
+    run(blobs, tmp_path, settings | {"train.epochs": 2}, resume=True)
+    assert not torch.equal(weights(tmp_path)["body.side_heads.0.weight"], before)
+    rows = [row for path in sorted(tmp_path.glob("lightning_logs/*/metrics.csv")) for row in csv.DictReader(path.open())]
+    logged = [(int(row["step"]), float(row["val_mean_iou"])) for row in rows if row["val_mean_iou"]]
+    assert logged == [(int(line.split(",")[0]) - 1, pytest.approx(float(line.split(",")[3]))) for line in log(tmp_path)[1:]]
+
+
+def test_with_no_fractions_every_label_is_trained_on_and_the_run_says_so(blobs, here, capsys, fails):
+    assert glcmnet("train", "--data.root", blobs, "--out", "run", *flags({"data.val_fraction": 0, "data.test_fraction": 0})) == 0
+    assert "no test score" in capsys.readouterr().out
+    assert len(RunFolder(here / "run").split()["train"]) == 10
+    assert not {"val", "test"} & RunFolder(here / "run").metrics().keys()
+    assert "has no test images" in fails("evaluate", "run")
+
+
+def test_a_batch_that_cannot_train_is_refused_before_anything_is_written(blobs, here, fails):
+    settings = {"train.batch_size": 1, "model.widths": [4] * 5}
+    assert "train.batch_size" in fails("train", "--data.root", blobs, "--out", "run", *flags(settings))
+    assert not (here / "run").exists()
+
+
+def test_a_command_that_succeeds_ends_with_its_own_last_line(blobs, here):
+    code = "import sys, triton, warnings, glcmnet.cli as cli, glcmnet.runs.training as t; real = t.plan_run\n"
+    code += "t.plan_run = lambda *a: warnings.warn('old', FutureWarning) or real(*a)\nsys.exit(cli.main())"
+    words = "train", "--data.root", blobs, "--out", "run", *flags()
+    child = toys.process("-c", code, *words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    shown = child.communicate()[0]
+    assert (child.returncode, shown.splitlines()[-1]) == (0, "The run is in run")
+    assert "note:" not in shown
 
 
 @pytest.mark.parametrize("bands", [1, 5])

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 import numpy as np
 import onnxruntime
 import pytest
+import rasterio
 import tifffile
 import torch
 import toys
@@ -15,26 +16,7 @@ from PIL import Image
 from toys import blob, glcmnet, save
 
 from glcmnet import GLCM, console, load_run
-from glcmnet.runs import maps
-from glcmnet.runs.tiles import label_in_tiles
-
-
-@given(st.integers(1, 70), st.integers(1, 70))
-def test_tiles_cover_any_size(height, width):
-    logits = torch.randn(3, height, width)
-    labels = label_in_tiles(lambda *region: logits[:, *region].clone(), (height, width), tile=24, overlap=8)
-    assert torch.equal(labels.long(), logits.argmax(0))
-
-
-def test_tiles_that_disagree_are_blended_without_a_step():
-    def logits_of(rows, columns):  # a slanted boundary, which each tile puts elsewhere and spoils at its own edge
-        y, x = torch.meshgrid(torch.arange(200)[rows], torch.arange(60)[columns], indexing="ij")
-        score = x - 20.0 - rows.start / 6
-        score[(y == rows.start) & (y > 0)] = 99
-        return torch.stack([0 * score, score])
-
-    boundary = (label_in_tiles(logits_of, (200, 60), tile=96, overlap=48) == 0).sum(1)
-    assert boundary.diff().abs().max() == 1
+from glcmnet.inference import predictor
 
 
 def test_tiled_predictions_equal_whole_ones(trained):
@@ -44,32 +26,75 @@ def test_tiled_predictions_equal_whole_ones(trained):
     assert (run.predict(image) != whole.cpu().numpy()).mean() < 1e-4
 
 
-def test_bf16_is_used_only_when_asked_for(trained, here):
-    image, types, labels = blob(50)[0], [], []
-    for options in ({}, {"precision": "bf16-mixed"}):
-        run = load_run(trained, "cpu", **options)
-        run.model.register_forward_hook(lambda _, __, logits: types.append(logits.dtype))
-        labels.append(run.predict(image))
-    assert types == [torch.float32, torch.bfloat16]
-    assert np.mean(labels[0] != labels[1]) < 0.01
-    save(here / "a.png", image)
-    assert glcmnet("predict", trained, "a.png", "--out", "out", "--precision", "bf16-mixed") == 0
-    assert np.mean((np.asarray(Image.open("out/a.png")) > 0) != labels[1]) < 0.01
+@pytest.mark.parametrize("command", ["predict", "evaluate"])
+def test_bf16_is_used_only_when_asked_for(trained, blobs, here, monkeypatch, command):
+    types, make = [], predictor.for_inference
+
+    def watched(*arguments):
+        quick = make(*arguments)
+        quick.register_forward_hook(lambda _, __, logits: types.append(logits.dtype))
+        return quick
+
+    monkeypatch.setattr(predictor, "for_inference", watched)
+    for words, wanted in [([], torch.float32), (["--precision", "bf16-mixed"], torch.bfloat16)]:
+        types.clear()
+        assert glcmnet(command, trained, *[blobs / "images/0.png"] * (command == "predict"), "--out", "out", *words) == 0
+        assert set(types) == {wanted}
+
+
+def test_bf16_changes_few_labels(trained):
+    exact, quick = (load_run(trained, "cpu", precision=name).predict(blob(50)[0]) for name in ("32", "bf16-mixed"))
+    assert np.mean(exact != quick) < 0.01
     with pytest.raises(ValueError, match="bf16-mixed"):
         load_run(trained, precision="bf16")
 
 
-@pytest.mark.parametrize(
-    ("module", "words", "advice"),
-    [
-        ("onnxscript", "export run --out run.onnx", "pip install onnxscript"),
-        ("sklearn", "train --data.root . --out run --model.architecture cooccurrence", "pip install scikit-learn"),
-    ],
-)
-def test_a_missing_extra_says_what_to_install(here, fails, monkeypatch, module, words, advice):
-    monkeypatch.setattr(console, "find_spec", lambda name: None if name == module else find_spec(name))
-    assert advice in fails(*words.split())
-    assert not (here / "run").exists()
+def test_a_missing_extra_says_what_to_install(here, fails, monkeypatch):
+    monkeypatch.setattr(console, "find_spec", lambda name: None if name == "onnxscript" else find_spec(name))
+    assert "pip install onnxscript" in fails("export", "run", "--out", "run.onnx")
+
+
+def test_probabilities_and_their_average_over_flips(trained, here):
+    run, image = load_run(trained, "cpu"), blob(50, 32, 48)[0]
+    with torch.no_grad():
+        wanted = run.model(torch.from_numpy(image).permute(2, 0, 1)[None])[0].softmax(0).numpy()
+    np.testing.assert_allclose(run.probabilities(image), wanted, atol=1e-4)
+    averaged = (wanted + run.probabilities(image[:, ::-1])[..., ::-1]) / 2  # its training flipped, and did not turn
+    assert np.abs(averaged - wanted).max() > 0.01
+    assert glcmnet("predict", trained, save(here / "a.png", image), "--out", "out", "--probabilities", "--tta") == 0
+    np.testing.assert_allclose(tifffile.imread("out/probabilities/a.tif"), averaged, atol=1e-4)
+    np.testing.assert_array_equal(np.asarray(Image.open("out/a.png")), averaged.argmax(0) * 255)
+
+
+def test_a_geotiff_keeps_its_place_and_its_gaps_and_gives_ground_areas(trained, here):
+    image = blob(50)[0].clip(1).transpose(2, 0, 1)
+    image[:, :, :7] = 0
+    toys.geotiff("scene.tif", image, nodata=0)
+    assert glcmnet("predict", trained, "scene.tif", "--out", "out", "--probabilities") == 0
+    with rasterio.open("scene.tif") as scene, rasterio.open("out/scene.tif") as mask:
+        assert (mask.crs, mask.transform) == (scene.crs, scene.transform)
+        values = mask.read(1, masked=True)
+        assert mask.colormap(1)[0] != mask.colormap(1)[255]
+    np.testing.assert_array_equal(values.mask, image[0] == 0)
+    with rasterio.open("out/probabilities/scene.tif") as shares:
+        assert shares.descriptions == ("background", "foreground")
+        np.testing.assert_array_equal(np.isnan(shares.read(1)), values.mask)
+
+    assert glcmnet("predict", trained, save(here / "=b.png", blob(51)[0]), "--out", "out") == 0
+    assert glcmnet("predict", trained, "=b.png", "--out", "out") == 0
+    rows = [(row["image"], int(row["pixels"]), row["area_m2"]) for row in csv.DictReader((here / "out/areas.csv").open())]
+    assert rows[:2] == [("scene.tif", count, f"{100.0 * count}") for count in ((values == 0).sum(), (values == 255).sum())]
+    assert [(row[0], row[2]) for row in rows[2:]] == [("'=b.png", "")] * 2
+
+
+def test_another_bit_depth_needs_its_range(trained, here, fails):
+    image = blob(50)[0]
+    tifffile.imwrite("deep.tif", image * np.uint16(16))
+    assert "deep.tif is 16-bit, but the run was trained on 8-bit" in fails("predict", trained, "deep.tif", "--out", "out")
+    assert glcmnet("predict", trained, "deep.tif", "--out", "out", "--value_range", 0, 255 * 16) == 0
+    wanted = load_run(trained).predict(image)
+    np.testing.assert_array_equal(np.asarray(Image.open("out/deep.png")), wanted * 255)
+    np.testing.assert_array_equal(load_run(trained).predict(image / np.float32(255)), wanted)
 
 
 def test_predict_needs_only_the_run_and_carries_on_past_a_bad_file(trained, here, fails):
@@ -91,13 +116,6 @@ def test_predict_needs_only_the_run_and_carries_on_past_a_bad_file(trained, here
     assert glcmnet("predict", "moved", "new/a.png", "--out", "out") == 0
 
 
-def test_predict_does_not_write_over_images_or_masks(trained, here, fails):
-    toys.write_blobs(here, [0])
-    assert "holds the images" in fails("predict", trained, "images", "--out", "images", "--overwrite")
-    assert "is not a prediction" in fails("predict", trained, "images", "--out", "masks")
-    assert "not a run folder" in fails("predict", "images", "images", "--out", "out")
-
-
 def test_evaluate_repeats_the_runs_scores_and_scores_other_data(trained, here):
     assert glcmnet("evaluate", trained, "--out", "own") == 0
     assert (
@@ -115,35 +133,35 @@ def test_evaluate_repeats_the_runs_scores_and_scores_other_data(trained, here):
 
 
 @pytest.mark.parametrize("suffix", ["npy", "tif"])
-@pytest.mark.parametrize(
-    ("words", "options"),
-    [
-        ([], {}),
-        (
-            ["--stride", 3, "--window", 9, "--offsets", "[[-2, 1], [0, 1]]"],
-            {"stride": 3, "window": 9, "offsets": [(-2, 1), (0, 1)]},
-        ),
-        (["--levels", 256, "--features", "ASM"], {"levels": 256, "features": ["asm"]}),
-    ],
-)
-def test_banded_maps_equal_the_whole_images(here, monkeypatch, suffix, words, options):
-    monkeypatch.setattr(maps, "_BAND", 1)
-    image = blob(0, 131, 50)[0]
+def test_the_maps_command_gives_the_layers_values(here, suffix):
+    image, words = blob(0, 131, 50)[0], ["--stride", 3, "--window", 9, "--offsets", "[[-2, 1], [0, 1]]"]
     assert glcmnet("maps", save(here / "a.png", image), "--out", f"m.{suffix}", *words) == 0
     written = (np.load if suffix == "npy" else tifffile.imread)(f"m.{suffix}")
+    layer = GLCM(mode="hard", stride=3, window=9, offsets=[(-2, 1), (0, 1)])
     assert written.dtype == np.float32
-    np.testing.assert_array_equal(
-        written, GLCM(mode="hard", **options)(torch.from_numpy(image).permute(2, 0, 1)[None])[0]
-    )
+    np.testing.assert_array_equal(written, layer(torch.from_numpy(image).permute(2, 0, 1)[None])[0])
+
+
+def test_maps_of_a_folder_share_one_automatic_range_and_take_bands_and_banks(here):
+    scenes = np.random.default_rng(0).normal(-20, [[[[3]]], [[[9]]]], (2, 3, 40, 48)).astype(np.float32)
+    for name, scene in zip("ab", scenes, strict=True):
+        toys.geotiff(f"scenes/{name}.tif", scene)
+    words = "--bands 1 --value_range auto --features contrast --window 5 9 --distances 1 2".split()
+    assert glcmnet("maps", "scenes", "--out", "maps", *words) == 0
+    layer = GLCM(mode="hard", window=9, offsets=[(0, 2)], features=["contrast"], value_range=np.percentile(scenes[:, 1], [1, 99]))
+    for name, wanted in zip("ab", layer(torch.from_numpy(scenes[:, 1:2])), strict=True):
+        with rasterio.open(f"maps/{name}.tif") as maps:
+            assert (maps.count, maps.descriptions[3]) == (4, "w9/d2/contrast")
+            assert maps.read(4).mean() == pytest.approx(wanted.mean().item(), rel=0.05)
 
 
 def test_maps_draws_a_sheet_and_leaves_no_partial_file(here, monkeypatch, fails):
     image = save(here / "a.png", blob(0)[0])
     assert glcmnet("maps", image, "--out", "sheet.png") == 0
-    assert "the image itself" in fails("maps", image, "--out", image)
+    assert "is an input" in fails("maps", image, "--out", image, "--overwrite")
     monkeypatch.setattr(GLCM, "forward", lambda *_: (_ for _ in ()).throw(OSError("disk full")))
     assert "disk full" in fails("maps", image, "--out", "m.npy")
-    assert sorted(path.name for path in here.iterdir()) == ["a.png", "sheet.png"]
+    assert sorted(path.name for path in here.iterdir()) == [".glcmnet-written", "a.png", "sheet.png"]
 
 
 @pytest.mark.parametrize(
