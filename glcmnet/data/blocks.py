@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import maximum_filter, minimum_filter
+from scipy.ndimage import distance_transform_edt, maximum_filter, minimum_filter
 
 from glcmnet.arrays import Array
 from glcmnet.data.layouts import SPLITS
@@ -74,9 +74,10 @@ def cell_of_each_pixel(size: int, blocks: int, gap: int) -> Array:
 
 def cell_owners(blocks: Array) -> Array:
     """Return the split of each cell, given that of each block."""
-    cells = blocks.repeat(3, 0).repeat(3, 1)
-    lowest = minimum_filter(np.where(cells == _UNUSED, _TEST, cells), 3, mode="nearest")
-    return np.where(lowest == maximum_filter(cells, 3, mode="nearest"), cells, _UNUSED)
+    # A block without labels sides with the nearest that has some, so that no gap is wasted on it.
+    nearest = distance_transform_edt(blocks == _UNUSED, return_distances=False, return_indices=True)
+    cells, sides = (own.repeat(3, 0).repeat(3, 1) for own in (blocks, blocks[*nearest]))
+    return np.where(minimum_filter(sides, 3) == maximum_filter(sides, 3), cells, _UNUSED)
 
 
 def count_in_cells(labels: Array, blocks: tuple[int, int], gap: int, classes: int) -> Array:

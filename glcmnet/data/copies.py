@@ -2,17 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import add
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from glcmnet.arrays import Array
+from glcmnet.layer.quantizer import LUMA
 
 _CELLS = 7
 """Along each side. An odd number of cells can lie symmetrically on any side."""
 _CENTRE = 32
 _JPEG_LEVELS = 2.0
 """How far JPEG compression moves the mean of a cell."""
+_ROUNDING = 1e-12
 _MOST_COPIES = 12
 
 
@@ -25,17 +29,18 @@ class Likeness:
         self.means, self.centre = np.zeros((_CELLS, _CELLS)), np.zeros((0, len(range(width)[self._middle[1]])), "f4")
 
     def add(self, rows: slice, pixels: Array, missing: Array | None) -> None:
-        grey = pixels.astype(np.float32) @ np.full(pixels.shape[2], 1 / pixels.shape[2], np.float32)
+        # JPEG keeps luma best. Plane by plane, so that a pixel is rounded alike wherever it lies.
+        weights = LUMA if pixels.shape[2] == 3 else [1 / pixels.shape[2]] * pixels.shape[2]
+        grey = reduce(add, (pixels[..., band] * np.float32(weight) for band, weight in enumerate(weights)))
         if missing is not None:
             grey[missing] = 0
-        down, across = ((_cell_of_each(side) == np.arange(_CELLS)[:, None]).astype(float) for side in self.size)
-        areas = np.outer(down.sum(1), across.sum(1)).clip(1)
-        self.means += down[:, rows] @ (grey.astype(np.float64) @ across.T) / areas
+        down, across = map(_cell_weights, self.size)
+        self.means += down[:, rows] @ (grey.astype(np.float64) @ across.T)
         first, last = (max(end - rows.start, 0) for end in (self._middle[0].start, self._middle[0].stop))
-        self.centre = np.vstack([self.centre, grey[first:last, self._middle[1]]])
+        self.centre = np.vstack([self.centre, grey[first:last, self._middle[1]].astype(np.float32)])
 
     def is_like(self, other: "Likeness") -> bool:
-        lossy, rounding = self.lossy or other.lossy, 1e-6 * np.abs(self.means).max()
+        lossy, rounding = self.lossy or other.lossy, _ROUNDING * np.abs(self.means).max()
         for means, centre in zip(_turned(other.means), _turned(other.centre), strict=True):
             if (
                 centre.shape == self.centre.shape
@@ -48,9 +53,13 @@ class Likeness:
         return False
 
 
-def _cell_of_each(side: int) -> Array:
-    first_half = np.arange(1, _CELLS // 2 + 1) * side // _CELLS
-    return np.searchsorted([*first_half, *(side - first_half[::-1])], np.arange(side), "right")
+def _cell_weights(side: int) -> Array:
+    """Return the weight of each pixel in each cell. They are uneven, so that moving a detail changes a mean."""
+    first_half, places = np.arange(1, _CELLS // 2 + 1) * side // _CELLS, np.arange(side)
+    cells = np.searchsorted([*first_half, *(side - first_half[::-1])], places, "right")
+    weights = (cells == np.arange(_CELLS)[:, None]) * (4 + np.sin(np.minimum(places, places[::-1])))
+    shares: Array = weights / weights.sum(1, keepdims=True).clip(1)
+    return shares
 
 
 def _turned(array: Array) -> Iterator[Array]:
@@ -64,7 +73,7 @@ def find_copies(images: Sequence[Likeness]) -> Iterator[tuple[int, int]]:
         by_size[tuple(sorted(image.size))].append(index)
     for indices in by_size.values():
         points = np.array([np.sort(images[index].means, axis=None) for index in indices])  # the same when turned
-        reach = _JPEG_LEVELS * any(images[index].lossy for index in indices) + 1e-6 * np.abs(points).max() + 1e-12
+        reach = _JPEG_LEVELS * any(images[index].lossy for index in indices) + _ROUNDING * np.abs(points).max() + 1e-12
         _, nearest = KDTree(points).query(points, _MOST_COPIES, p=np.inf, distance_upper_bound=reach)
         for own, others in zip(indices, nearest.tolist(), strict=True):
             for other in (indices[place] for place in others if place < len(indices)):

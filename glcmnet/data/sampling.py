@@ -30,7 +30,7 @@ def make_samples(
     in_model: Sequence[GLCM] = (),
     step: int = 1,
 ) -> tuple[Samples, Samples]:
-    """Return the training and validation samples, for a model with these layers. Crops start at multiples of ``step``."""
+    """Return the training and validation samples for these layers. Crops start at multiples of ``step``."""
     options, train, augment = dataset.options, dataset.split["train"], augment if augment.enabled else NO_AUGMENTATION
     if not dataset.is_textures:
         # Stored maps see past a crop's edge, so in-model maps get that context too.

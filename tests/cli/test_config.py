@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from glcmnet.cli.parser import parse
-from glcmnet.runs.config.loading import dump_config, load_config, make_config
 from glcmnet.console import UserError
+from glcmnet.runs.config.loading import dump_config, load_config, make_config
 
 TEXT = """\
 out: 2027-01-03

@@ -83,8 +83,12 @@ def test_forests_are_compared_over_seeds_and_folds(here, study):
     base = {"data.root": "data", "model": {"architecture": "forest", "arguments": {"trees": 3}}, "glcm.window": 7}
     small = {"base": base, "seeds": 2, "folds": 2, "lighting": {}, "reliance_runs": 0}
     assert glcmnet("compare", study(variants={"filters": {"glcm.source": "none"}, "maps": {}}, **small)) == 0
-    scores = {(row["variant"], row["seed"], row["fold"]): float(row["mean_iou"]) for row in rows(here / "runs/study/runs.csv")}
-    gaps = 100 * np.array([[scores["maps", seed, fold] - scores["filters", seed, fold] for fold in "01"] for seed in "01"])
+    scores = {
+        (row["variant"], row["seed"], row["fold"]): float(row["mean_iou"]) for row in rows(here / "runs/study/runs.csv")
+    }
+    gaps = 100 * np.array(
+        [[scores["maps", seed, fold] - scores["filters", seed, fold] for fold in "01"] for seed in "01"]
+    )
     assert float(rows(here / "runs/study/results.csv")[1]["high"]) == pytest.approx(mean_interval(gaps)[2])
 
 

@@ -67,14 +67,19 @@ def test_no_input_is_replaced_under_any_name(work, fails):
         fails(*command.split(), "--overwrite")
     write("config.yaml", "seed: 1")
     assert "is an input" in fails("train", "config.yaml", "--data.root", "data", "--out", ".", "--overwrite", *flags())
-    assert "model.init is the run" in fails("train", "--data.root", "data", "--out", "run", "--model.init", "run", "--overwrite")
+    assert "model.init is the run" in fails(
+        "train", "--data.root", "data", "--out", "run", "--model.init", "run", "--overwrite"
+    )
     assert contents(work) == before | {work / "config.yaml": b"seed: 1"}
 
 
 def test_overwriting_a_run_removes_its_own_files_and_no_others(work):
     assert glcmnet("evaluate", "run") == 0
     old = next(work.glob("run/overlays/*.png"))
-    mine = [write(f"run/{name}") for name in ("overlays/figure.png", "evaluation/2026/report.docx", "evaluation/test/scores.csv")]
+    mine = [
+        write(f"run/{name}")
+        for name in ("overlays/figure.png", "evaluation/2026/report.docx", "evaluation/test/scores.csv")
+    ]
     assert glcmnet("train", "--data.root", "data", "--out", "run", "--overwrite", *flags({"data.split_seed": 1})) == 0
     assert [path.read_text() for path in mine] == ["mine"] * 3
     assert not old.exists()

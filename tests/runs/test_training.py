@@ -179,13 +179,22 @@ def test_a_logger_gets_the_scores_and_deep_supervision_trains_its_heads(blobs, t
     before = weights(tmp_path)["body.side_heads.0.weight"]
     run(blobs, tmp_path, settings | {"train.epochs": 2}, resume=True)
     assert not torch.equal(weights(tmp_path)["body.side_heads.0.weight"], before)
-    rows = [row for path in sorted(tmp_path.glob("lightning_logs/*/metrics.csv")) for row in csv.DictReader(path.open())]
+    rows = [
+        row for path in sorted(tmp_path.glob("lightning_logs/*/metrics.csv")) for row in csv.DictReader(path.open())
+    ]
     logged = [(int(row["step"]), float(row["val_mean_iou"])) for row in rows if row["val_mean_iou"]]
-    assert logged == [(int(line.split(",")[0]) - 1, pytest.approx(float(line.split(",")[3]))) for line in log(tmp_path)[1:]]
+    assert logged == [
+        (int(line.split(",")[0]) - 1, pytest.approx(float(line.split(",")[3]))) for line in log(tmp_path)[1:]
+    ]
 
 
 def test_with_no_fractions_every_label_is_trained_on_and_the_run_says_so(blobs, here, capsys, fails):
-    assert glcmnet("train", "--data.root", blobs, "--out", "run", *flags({"data.val_fraction": 0, "data.test_fraction": 0})) == 0
+    assert (
+        glcmnet(
+            "train", "--data.root", blobs, "--out", "run", *flags({"data.val_fraction": 0, "data.test_fraction": 0})
+        )
+        == 0
+    )
     assert "no test score" in capsys.readouterr().out
     assert len(RunFolder(here / "run").split()["train"]) == 10
     assert not {"val", "test"} & RunFolder(here / "run").metrics().keys()

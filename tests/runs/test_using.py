@@ -10,8 +10,6 @@ import rasterio
 import tifffile
 import torch
 import toys
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 from toys import blob, glcmnet, save
 
@@ -38,7 +36,9 @@ def test_bf16_is_used_only_when_asked_for(trained, blobs, here, monkeypatch, com
     monkeypatch.setattr(predictor, "for_inference", watched)
     for words, wanted in [([], torch.float32), (["--precision", "bf16-mixed"], torch.bfloat16)]:
         types.clear()
-        assert glcmnet(command, trained, *[blobs / "images/0.png"] * (command == "predict"), "--out", "out", *words) == 0
+        assert (
+            glcmnet(command, trained, *[blobs / "images/0.png"] * (command == "predict"), "--out", "out", *words) == 0
+        )
         assert set(types) == {wanted}
 
 
@@ -82,15 +82,21 @@ def test_a_geotiff_keeps_its_place_and_its_gaps_and_gives_ground_areas(trained, 
 
     assert glcmnet("predict", trained, save(here / "=b.png", blob(51)[0]), "--out", "out") == 0
     assert glcmnet("predict", trained, "=b.png", "--out", "out") == 0
-    rows = [(row["image"], int(row["pixels"]), row["area_m2"]) for row in csv.DictReader((here / "out/areas.csv").open())]
-    assert rows[:2] == [("scene.tif", count, f"{100.0 * count}") for count in ((values == 0).sum(), (values == 255).sum())]
+    rows = [
+        (row["image"], int(row["pixels"]), row["area_m2"]) for row in csv.DictReader((here / "out/areas.csv").open())
+    ]
+    assert rows[:2] == [
+        ("scene.tif", count, f"{100.0 * count}") for count in ((values == 0).sum(), (values == 255).sum())
+    ]
     assert [(row[0], row[2]) for row in rows[2:]] == [("'=b.png", "")] * 2
 
 
 def test_another_bit_depth_needs_its_range(trained, here, fails):
     image = blob(50)[0]
     tifffile.imwrite("deep.tif", image * np.uint16(16))
-    assert "deep.tif is 16-bit, but the run was trained on 8-bit" in fails("predict", trained, "deep.tif", "--out", "out")
+    assert "deep.tif is 16-bit, but the run was trained on 8-bit" in fails(
+        "predict", trained, "deep.tif", "--out", "out"
+    )
     assert glcmnet("predict", trained, "deep.tif", "--out", "out", "--value_range", 0, 255 * 16) == 0
     wanted = load_run(trained).predict(image)
     np.testing.assert_array_equal(np.asarray(Image.open("out/deep.png")), wanted * 255)
@@ -146,9 +152,24 @@ def test_maps_of_a_folder_share_one_automatic_range_and_take_bands_and_banks(her
     scenes = np.random.default_rng(0).normal(-20, [[[[3]]], [[[9]]]], (2, 3, 40, 48)).astype(np.float32)
     for name, scene in zip("ab", scenes, strict=True):
         toys.geotiff(f"scenes/{name}.tif", scene)
-    words = "--bands 1 --value_range auto --features contrast --window 5 9 --distances 1 2".split()
+    words = [
+        "--bands",
+        "1",
+        "--value_range",
+        "auto",
+        "--features",
+        "contrast",
+        "--window",
+        "5",
+        "9",
+        "--distances",
+        "1",
+        "2",
+    ]
     assert glcmnet("maps", "scenes", "--out", "maps", *words) == 0
-    layer = GLCM(mode="hard", window=9, offsets=[(0, 2)], features=["contrast"], value_range=np.percentile(scenes[:, 1], [1, 99]))
+    layer = GLCM(
+        mode="hard", window=9, offsets=[(0, 2)], features=["contrast"], value_range=np.percentile(scenes[:, 1], [1, 99])
+    )
     for name, wanted in zip("ab", layer(torch.from_numpy(scenes[:, 1:2])), strict=True):
         with rasterio.open(f"maps/{name}.tif") as maps:
             assert (maps.count, maps.descriptions[3]) == (4, "w9/d2/contrast")

@@ -1,7 +1,6 @@
 """The task and the data module under a stock Trainer, and training as a call."""
 
 import math
-import shutil
 
 import lightning as L
 import numpy as np
@@ -16,13 +15,17 @@ from toys import blob, glcmnet
 
 from glcmnet import GLCM, GLCMNet, SegmentationData, SegmentationTask, load_run, save_run, train
 from glcmnet.console import UserError
+from glcmnet.layer.features import KEYS
+from glcmnet.runs.importing import import_named
 
 pytestmark = pytest.mark.usefixtures("here")
 
 
 def tensors(numbers):
     images, masks = zip(*(blob(number, 32, 32) for number in numbers), strict=True)
-    return TensorDataset(torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2) / 255, torch.from_numpy(np.stack(masks) // 255))
+    return TensorDataset(
+        torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2) / 255, torch.from_numpy(np.stack(masks) // 255)
+    )
 
 
 def network(*layers):
@@ -44,7 +47,9 @@ def test_stock_callbacks_accumulation_and_checkpoints(here):
 
     loaded = SegmentationTask.load_from_checkpoint(keep.best_model_path, weights_only=True).eval()
     predicted = loaded(val.tensors[0]).argmax(1)
-    assert keep.best_model_score.item() == pytest.approx(jaccard_score(val.tensors[1].ravel(), predicted.ravel(), average="macro"))
+    assert keep.best_model_score.item() == pytest.approx(
+        jaccard_score(val.tensors[1].ravel(), predicted.ravel(), average="macro")
+    )
     assert (loaded.classes, loaded.hparams.lr) == (["ground", "box"], 5e-3)
 
 
@@ -72,14 +77,20 @@ def test_any_module_a_loss_of_ones_own_and_dict_batches(here):
         load_run("own")
     run, image = load_run("own", "cpu", toys.pointwise), samples[0]["image"]
     torch.testing.assert_close(run.model.state_dict(), task.model.state_dict())
-    np.testing.assert_allclose(run.probabilities(image.permute(1, 2, 0).numpy()), task(image[None])[0].softmax(0).detach(), atol=1e-5)
+    np.testing.assert_allclose(
+        run.probabilities(image.permute(1, 2, 0).numpy()), task(image[None])[0].softmax(0).detach(), atol=1e-5
+    )
 
 
-@pytest.mark.parametrize(("scale", "message"), [(255, "divide 0/255 masks"), (2, "labels must be 0 to 1"), (1 / 255, "whole numbers")])
+@pytest.mark.parametrize(
+    ("scale", "message"), [(255, "divide 0/255 masks"), (2, "labels must be 0 to 1"), (1 / 255, "whole numbers")]
+)
 def test_labels_that_would_train_on_nothing_are_refused(scale, message):
     images, masks = tensors(range(2)).tensors
     with pytest.raises(ValueError, match=message):
-        trainer(max_epochs=1).fit(SegmentationTask(toys.pointwise(2, 3), 2), DataLoader(TensorDataset(images, masks * scale)))
+        trainer(max_epochs=1).fit(
+            SegmentationTask(toys.pointwise(2, 3), 2), DataLoader(TensorDataset(images, masks * scale))
+        )
 
 
 def test_a_folder_trains_as_the_command_does_and_saves_as_a_run(blobs, here):
@@ -118,13 +129,19 @@ def test_each_epoch_of_a_dataset_has_every_sample_in_a_new_order():
 def test_the_cosine_rates_and_weight_decay_follow_their_formulas():
     model, rates = nn.Sequential(GLCM(planes="learned", in_channels=3, features=["mean"]), nn.Conv2d(1, 2, 1)), []
     before = {name: weight.clone() for name, weight in model.named_parameters()}
-    task = SegmentationTask(model, 2, lambda logits, _: 0 * logits.sum(), 0.1, "sgd", 0, weight_decay=0.5, schedule="cosine")
-    watch = L.pytorch.callbacks.LambdaCallback(on_before_optimizer_step=lambda _, __, own: rates.append(own.param_groups[0]["lr"]))
+    task = SegmentationTask(
+        model, 2, lambda logits, _: 0 * logits.sum(), 0.1, "sgd", 0, weight_decay=0.5, schedule="cosine"
+    )
+    watch = L.pytorch.callbacks.LambdaCallback(
+        on_before_optimizer_step=lambda _, __, own: rates.append(own.param_groups[0]["lr"])
+    )
     trainer(max_epochs=20, callbacks=[watch]).fit(task, DataLoader(tensors(range(2))))
     wanted = [0.1 * min(1, (step + 1) / 2) * math.cos(math.pi * step / 80) ** 2 for step in range(40)]
     assert rates == pytest.approx(wanted)
     for name, weight in model.named_parameters():
-        torch.testing.assert_close(weight, before[name] * (1 if name.startswith("0.") else np.prod(1 - 0.5 * np.array(wanted))))
+        torch.testing.assert_close(
+            weight, before[name] * (1 if name.startswith("0.") else np.prod(1 - 0.5 * np.array(wanted)))
+        )
 
 
 def test_train_is_a_call_that_takes_callbacks_and_resumes_them(blobs):
@@ -145,20 +162,25 @@ def test_fine_tuning_starts_from_the_earlier_weights_with_a_new_head_for_new_cla
     still = {name: value for name, value in toys.TINY.items() if name.startswith("train")} | {"train.lr": 1e-12}
     run = train(still, model={"init": trained}, data={"root": blobs, "classes": classes, "crop": 32}, out="tuned")
     earlier = toys.weights(trained, "best")
-    changed = {name for name, weight in run.model.named_parameters() if not torch.allclose(weight, earlier[name], atol=1e-6)}
+    changed = {
+        name for name, weight in run.model.named_parameters() if not torch.allclose(weight, earlier[name], atol=1e-6)
+    }
     assert changed == ({"body.head.weight", "body.head.bias"} if classes else set())
 
 
-def test_a_run_with_a_users_feature_says_what_to_register(blobs, here, monkeypatch):
+def test_a_run_with_a_users_feature_says_what_to_register(blobs, here):
     module = "import glcmnet\nglcmnet.register_feature('cubed', table=lambda i, j, levels: abs(i - j) ** {})"
     (here / "mine.py").write_text(module.format(3))
     (here / "other.py").write_text(module.format(2))
-    monkeypatch.setattr("glcmnet.layer.features.REGISTERED", registered := {})
-    assert glcmnet("train", "--import", "mine", "--data.root", blobs, "--out", "run", *toys.flags({"glcm.features": ["cubed"]})) == 0
-    shutil.rmtree("__pycache__", ignore_errors=True)
-    registered.clear()
+    assert (
+        glcmnet(
+            "train", "--import", "mine", "--data.root", blobs, "--out", "run", *toys.flags({"glcm.features": ["cubed"]})
+        )
+        == 0
+    )
+    del KEYS["cubed"]
     with pytest.raises(UserError, match=r"register_feature\('cubed'"):
         load_run("run")
-    __import__("other")
+    import_named("other", "")
     with pytest.raises(UserError, match="another definition of 'cubed'"):
         load_run("run")
