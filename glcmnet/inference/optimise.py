@@ -2,20 +2,108 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from itertools import product
+from typing import Any, cast
 
 import torch
-from torch import Tensor
+from einops import rearrange
+from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d, conv_transpose2d, pad
+from torch.nn.utils import fuse_conv_bn_eval
 
+from glcmnet.models.decoder import Merge
+from glcmnet.models.probing import watching
 from glcmnet.models.segmentation import SegmentationModel
+
+# By name, so that timm need not be imported. Their subclasses may compute something else.
+_CONVOLUTIONS = ("Conv2d", "Conv2dSame")
+_NORMALISATIONS = ("BatchNorm2d", "BatchNormAct2d")
 
 
 def for_inference(model: SegmentationModel, device: str | torch.device) -> SegmentationModel:
     """Return a copy on ``device`` that gives the same logits, up to rounding, sooner. It cannot be trained or saved."""
-    quick: SegmentationModel = copy.deepcopy(model).eval().requires_grad_(False)
-    quick.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    return quick
+    quick: Any = _folded(model) or _frozen(model)
+    for name, module in list(quick.named_modules()):
+        if isinstance(module, Merge) and isinstance(module[1], nn.Identity):
+            quick.set_submodule(name, _MergeInParts(module))
+    quick.to(device, memory_format=torch.channels_last)
+    if torch.device(device).type == "cpu" and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512"):
+        from glcmnet.inference.winograd import Winograd  # it loads Numba
+
+        for layer in filter(Winograd.suits, quick.modules()):
+            layer.__class__ = Winograd  # it keeps its attributes and hooks, which a user's model may rely on
+    return cast(SegmentationModel, quick)
+
+
+def _frozen(model: SegmentationModel) -> SegmentationModel:
+    return copy.deepcopy(model).eval().requires_grad_(False)
+
+
+def _folded(model: SegmentationModel) -> SegmentationModel | None:
+    """Return a copy with each batch normalisation folded into the convolution before it, if that changes nothing.
+
+    The pairs are found by watching one small input pass, so any architecture will do.
+    """
+    if not any(type(module).__name__ in _NORMALISATIONS for module in model.body.modules()):
+        return None
+    folded, side = _frozen(model), model.padded(64)
+    body, random = folded.body, torch.Generator().manual_seed(0)
+    probe = torch.randn(1, model.front.out_channels, side, side, generator=random).to(model.front.mean)
+    try:
+        with torch.autocast(probe.device.type, enabled=False), watching(body, nn.Module) as calls:
+            wanted = body(probe)
+    except (RuntimeError, ValueError, AssertionError):  # such as a model that takes one size only
+        return None
+    uses = Counter(call.name for call in calls)
+    makers = {id(call.output): call.name for call in calls if type(call.module).__name__ in _CONVOLUTIONS}
+    for name, norm, seen, _ in calls:
+        maker = makers.get(id(seen))
+        foldable = type(norm).__name__ in _NORMALISATIONS and norm.running_mean is not None
+        if foldable and maker and uses[name] == uses[maker] == 1:
+            convolution: Any = body.get_submodule(maker)
+            body.set_submodule(maker, fuse_conv_bn_eval(convolution, norm))
+            body.set_submodule(name, getattr(norm, "act", nn.Identity()))  # timm's hold their activation
+    try:
+        with torch.autocast(probe.device.type, enabled=False), torch.no_grad():
+            found = body(probe)
+    except AttributeError:  # the model looks inside a normalisation that has gone
+        return None
+    wanted, found = (logits if isinstance(logits, Tensor) else logits[0] for logits in (wanted, found))
+    # They differ where a convolution's result also goes somewhere else.
+    return folded if (found - wanted).norm() <= (1e-4 if probe.is_cpu else 1e-2) * wanted.norm() else None
+
+
+class _MergeInParts(nn.Module):
+    """A folded ``Merge`` that builds neither the enlarged feature nor the concatenation.
+
+    A 3×3 filter over doubled pixels meets only 2×2 different ones, so it is a transposed convolution of the original.
+    """
+
+    def __init__(self, merge: Merge) -> None:
+        super().__init__()
+        self.merge, self.widths = merge, merge.widths
+        convolution: Any = merge[0]
+        filters = list(convolution.weight.split(merge.widths, dim=1))
+        doubled = avg_pool2d(pad(filters.pop(merge.coarse), (1, 1, 1, 1)), 2, 1, divisor_override=1).flip(2, 3)
+        self.doubled = nn.Parameter(rearrange(doubled, "o i h w -> i o h w").contiguous(), requires_grad=False)
+        self.fine = nn.ModuleList()
+        for own in filters:
+            self.fine.append(nn.Conv2d(own.shape[1], len(own), 3, padding=1, bias=False, device="meta"))
+            self.fine[-1].weight = nn.Parameter(own.contiguous(), requires_grad=False)
+        self.bias = convolution.bias
+
+    def forward(self, parts: Sequence[Tensor]) -> Tensor:
+        fine = list(parts)
+        coarse = fine.pop(self.merge.coarse)
+        if fine[0].shape[2:] != tuple(2 * size for size in coarse.shape[2:]):
+            return cast(Tensor, self.merge(parts))
+        total = conv_transpose2d(coarse, self.doubled, self.bias, stride=2, padding=1)
+        for part, convolution in zip(fine, self.fine, strict=True):
+            part = part.contiguous(memory_format=torch.channels_last)
+            total = total.add_(convolution(part)) if type(convolution) is nn.Conv2d else convolution(part, total)
+        return total.relu_()
 
 
 def averaged_over(compute: Callable[[Tensor], Tensor], flips: bool, quarter_turns: bool) -> Callable[[Tensor], Tensor]:

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from itertools import product
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from glcmnet.inference.memory import reusing_memory
 from glcmnet.layer.module import GLCM
 from glcmnet.models.segmentation import SegmentationModel
 from glcmnet.tiling import Span, spans
@@ -29,6 +31,7 @@ class Tiling(NamedTuple):
 def tiling_for(model: SegmentationModel) -> Tiling:
     """Return exact halos for a model that sees only so far, and blended ones for any other."""
     if model.reach is None:
+        # A network sees further than any halo, so other tiles would change about one label in a thousand.
         return Tiling(832, 96, 64)
     # Tiles start on the grid of strided maps, and shrink so that a model of many bands needs no more memory.
     stride = math.lcm(*(layer.options.stride for layer in model.modules() if isinstance(layer, GLCM)))
@@ -41,14 +44,13 @@ def count_tiles(shape: tuple[int, int], tiling: Tiling) -> int:
 
 
 def _spans(size: int, tiling: Tiling) -> list[Span]:
-    """Cut an axis, without a last tile that the one before it has already seen whole."""
-    found = spans(size, size if size <= tiling.side + 2 * tiling.halo else tiling.side, tiling.halo)
-    if len(found) > 1 and found[-2].read.stop == size:
-        found.pop()
-        last = found[-1]
-        found[-1] = last._replace(
-            keep=slice(last.keep.start, size - last.read.start), place=slice(last.place.start, size)
-        )
+    """Cut an axis into tiles of one length. The first and last keep the halo that they do not need at the edge."""
+    side, halo, _ = tiling
+    found = []
+    for inner in spans(max(size - 2 * halo, 1), side, 0):
+        read = slice(inner.place.start, min(inner.place.stop + 2 * halo, size))
+        place = slice(read.start + halo if read.start else 0, read.stop - halo if read.stop < size else size)
+        found.append(Span(read, (0, 0), slice(place.start - read.start, place.stop - read.start), place))
     return found
 
 
@@ -67,7 +69,7 @@ def logits_in_tiles(
     grid = list(product(*(_spans(size, tiling) for size in shape)))
     above: dict[int, Tensor | None] = {}
     before = None
-    with ThreadPoolExecutor(1) as reader:
+    with ThreadPoolExecutor(1) as reader, reusing_memory() if len(grid) > 1 else nullcontext():
         ahead = reader.submit(read, grid[0][0].read, grid[0][1].read)
         for number, (rows, columns) in enumerate(grid, 1):
             tile = ahead.result()

@@ -8,9 +8,24 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 
-def block(in_channels: int, out_channels: int, kernel: int = 3) -> nn.Sequential:
-    convolution = nn.Conv2d(in_channels, out_channels, kernel, padding=kernel // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(out_channels), nn.ReLU(inplace=True))
+class Block(nn.Sequential):
+    def __init__(self, in_channels: int, out_channels: int, kernel: int = 3) -> None:
+        convolution = nn.Conv2d(in_channels, out_channels, kernel, padding=kernel // 2, bias=False)
+        super().__init__(convolution, nn.BatchNorm2d(out_channels), nn.ReLU(inplace=True))
+
+
+class Merge(Block):
+    """A block over features of these ``widths``, side by side. The ``coarse`` one is enlarged to the others' size."""
+
+    def __init__(self, widths: Sequence[int], out_channels: int, coarse: int = -1) -> None:
+        super().__init__(sum(widths), out_channels)
+        self.widths, self.coarse = list(widths), coarse
+
+    def forward(self, input: Sequence[Tensor]) -> Tensor:
+        parts = list(input)
+        parts[self.coarse] = interpolate(parts[self.coarse], parts[self.coarse - 1].shape[2:])
+        merged: Tensor = super().forward(torch.cat(parts, dim=1))
+        return merged
 
 
 class UNetPlusPlus(nn.Module):
@@ -24,11 +39,11 @@ class UNetPlusPlus(nn.Module):
 
     def __init__(self, channels: Sequence[int], widths: Sequence[int], nested: bool = True) -> None:
         super().__init__()
-        self.laterals = nn.ModuleList(block(*sizes, kernel=1) for sizes in zip(channels, widths, strict=True))
+        self.laterals = nn.ModuleList(Block(*sizes, kernel=1) for sizes in zip(channels, widths, strict=True))
         self.rows = nn.ModuleList()
         for row, (width, below) in enumerate(pairwise(widths)):
             count = len(widths) - 1 - row if nested else 1
-            self.rows.append(nn.ModuleList(block((k + 1) * width + below, width) for k in range(count)))
+            self.rows.append(nn.ModuleList(Merge([width] * (k + 1) + [below], width) for k in range(count)))
         self.outputs = len(widths) - 1 if nested else 1
         self.nested = nested
 
@@ -38,6 +53,6 @@ class UNetPlusPlus(nn.Module):
         for row in reversed(self.rows):
             nodes = [starts.pop()]
             for node, coarse in zip(row.children(), below if self.nested else below[-1:], strict=True):
-                nodes.append(node(torch.cat([*nodes, interpolate(coarse, nodes[0].shape[2:])], dim=1)))
+                nodes.append(node([*nodes, coarse]))
             below = nodes
         return below[1:]

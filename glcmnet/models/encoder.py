@@ -51,7 +51,7 @@ class Encoder:
         with watching(self.module, nn.Conv2d) as calls:
             image = torch.zeros(1, self.in_channels, self.pyramid.smallest, self.pyramid.smallest)
             self.module(image)
-        self.stems = list(dict.fromkeys(stem for stem, seen in calls if seen is image))
+        self.stems = list(dict.fromkeys(call.name for call in calls if call.input is image))
         """The convolutions that read the image."""
         self.channels: list[int] = self.module.feature_info.channels()
         if in_channels > 3:  # timm would repeat and rescale the RGB filters
@@ -86,7 +86,7 @@ class Encoder:
     def _failure(self, pyramid: Pyramid, sizes: Iterable[tuple[int, int]]) -> str | None:
         """Return what goes wrong on images of these sizes, if anything."""
         try:
-            with watching(self.module, nn.Conv2d), warnings.catch_warnings(action="ignore"):
+            with watching(self.module, ()), warnings.catch_warnings(action="ignore"):
                 for size in sizes:
                     features = pyramid(self.module, torch.zeros(1, self.in_channels, *size))
                     found = [feature.shape[1] if feature.ndim == 4 else None for feature in features]

@@ -5,14 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from glcmnet.layer.module import GLCM
 from glcmnet.layer.options import check_choice
 from glcmnet.models.block import TextureBlock
-from glcmnet.models.decoder import UNetPlusPlus, block
+from glcmnet.models.decoder import Merge, UNetPlusPlus
 from glcmnet.models.encoder import Encoder
 from glcmnet.models.segmentation import SegmentationModel
 from glcmnet.models.texture import Front, TextureMaps, per_channel
@@ -77,6 +76,7 @@ class GLCMNet(SegmentationModel):
             backbone.widen(len(texture.names), random=new_filters == "random")
             if maps_to_decoder:
                 widen_convolution(body.refine, "0", len(texture.names), random=new_filters == "random")
+                body.refine.widths[1] += len(texture.names)
         for stage in sorted(set(stages)):
             if stage not in range(len(channels)):
                 raise ValueError(f"stages names {stage}, but {encoder!r} has stages 0 to {len(channels) - 1} here")
@@ -101,7 +101,7 @@ class GLCMNet(SegmentationModel):
         }
 
     def description(self) -> dict[str, Any]:
-        """Return, as plain values, all that ``from_description`` needs to build a model that takes this one's weights."""
+        """Return, as plain values, what ``from_description`` needs to build a model that takes this one's weights."""
         layers = [layer.options.as_keywords() for layer in self.front.modules() if isinstance(layer, GLCM)]
         text = json.dumps({**self._keywords, "glcm": layers or None}, default=lambda array: array.tolist())
         return dict(json.loads(text))
@@ -134,9 +134,9 @@ class EncoderDecoder(nn.Module):
         self, encoder: Encoder, decoder: UNetPlusPlus, width: int, in_channels: int, classes: int, deep: bool
     ) -> None:
         super().__init__()
-        self.encoder, self.pyramid, self.decoder, self.width = encoder.module, encoder.pyramid, decoder, width
+        self.encoder, self.pyramid, self.decoder = encoder.module, encoder.pyramid, decoder
         # Encoders start at half size or less. One block over the image itself restores thin structures.
-        self.refine = block(width + in_channels, width)
+        self.refine = Merge([width, in_channels], width, coarse=0)
         self.head = _Head(width, classes)
         self.side_heads = nn.ModuleList(_Head(width, classes) for _ in range(deep * (decoder.outputs - 1)))
         self.stages = nn.ModuleDict()
@@ -146,10 +146,8 @@ class EncoderDecoder(nn.Module):
         for stage, texture_block in self.stages.items():
             features[int(stage)] = texture_block(features[int(stage)])
         *earlier, last = self.decoder(features)
-        size, seen = channels.shape[2:], self.refine.get_parameter("0.weight").shape[1] - self.width
-        logits = [
-            self.head(self.refine(torch.cat([interpolate(last, size), channels[:, :seen].to(last.dtype)], dim=1)))
-        ]
+        logits = [self.head(self.refine([last, channels[:, : self.refine.widths[1]].to(last.dtype)]))]
         if self.training:
+            size = channels.shape[2:]
             logits += [interpolate(head(node), size) for head, node in zip(self.side_heads, earlier, strict=False)]
         return logits

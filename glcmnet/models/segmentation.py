@@ -71,7 +71,7 @@ def check_batch(model: SegmentationModel, batch_size: int, crop: int) -> None:
     def starved(side: int) -> bool:
         with watching(model.body, _BatchNorm) as calls:
             model.body(model.front.mean.new_zeros(1, model.front.out_channels, side, side))
-        return any(seen.numel() == seen.shape[1] for _, seen in calls)
+        return any(call.input.numel() == call.input.shape[1] for call in calls)
 
     if any(isinstance(module, _BatchNorm) for module in model.body.modules()) and starved(side):
         larger = "" if starved(2 * side) else f", or data.crop to {2 * side} or more"

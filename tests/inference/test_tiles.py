@@ -42,7 +42,7 @@ def test_tiles_that_disagree_are_blended_without_a_step(across):
     image = torch.arange(200.0)[None, :, None].expand(1, 200, 5)
     result = assembled(image.mT if across else image, compute, Tiling(48, 16, 12))
     line = result[0, 0] if across else result[0, :, 0]
-    assert (line[0], line[-1]) == (0, 128)
+    assert (line[0], line[-1]) == (0, 144)
     assert 0 <= line.diff().min() <= line.diff().max() <= 2.001
 
 
