@@ -14,7 +14,7 @@ from torch.nn.functional import avg_pool2d, conv_transpose2d, pad
 from torch.nn.utils import fuse_conv_bn_eval
 
 from glcmnet.models.decoder import Merge
-from glcmnet.models.probing import watching
+from glcmnet.models.probing import Call, watching
 from glcmnet.models.segmentation import SegmentationModel
 
 # By name, so that timm need not be imported. Their subclasses may compute something else.
@@ -24,7 +24,10 @@ _NORMALISATIONS = ("BatchNorm2d", "BatchNormAct2d")
 
 def for_inference(model: SegmentationModel, device: str | torch.device) -> SegmentationModel:
     """Return a copy on ``device`` that gives the same logits, up to rounding, sooner. It cannot be trained or saved."""
-    quick: Any = _folded(model) or _frozen(model)
+    try:
+        quick: Any = _folded(model) or _frozen(model)
+    except (RuntimeError, TypeError):  # a user's model that cannot be copied runs as it is
+        return model.eval().to(device)
     for name, module in list(quick.named_modules()):
         if isinstance(module, Merge) and isinstance(module[1], nn.Identity):
             quick.set_submodule(name, _MergeInParts(module))
@@ -49,30 +52,30 @@ def _folded(model: SegmentationModel) -> SegmentationModel | None:
     if not any(type(module).__name__ in _NORMALISATIONS for module in model.body.modules()):
         return None
     folded, side = _frozen(model), model.padded(64)
-    body, random = folded.body, torch.Generator().manual_seed(0)
-    probe = torch.randn(1, model.front.out_channels, side, side, generator=random).to(model.front.mean)
+    probe = torch.randn(1, model.front.out_channels, side, side, generator=torch.Generator().manual_seed(0))
+    probe = probe.to(model.front.mean)
     try:
-        with torch.autocast(probe.device.type, enabled=False), watching(body, nn.Module) as calls:
-            wanted = body(probe)
-    except (RuntimeError, ValueError, AssertionError):  # such as a model that takes one size only
+        with torch.autocast(probe.device.type, enabled=False), torch.no_grad():
+            with watching(folded.body, nn.Module) as calls:
+                wanted = folded.body(probe)
+            _fold_pairs(folded.body, calls)
+            found = folded.body(probe)
+    except Exception:  # a user's model may take one size only, or look inside a layer that has gone
         return None
+    wanted, found = (logits if isinstance(logits, Tensor) else logits[0] for logits in (wanted, found))
+    # They differ where a convolution's result also goes somewhere else. A GPU's convolutions round more coarsely.
+    return folded if (found - wanted).norm() <= (1e-4 if probe.is_cpu else 3e-3) * wanted.norm() else None
+
+
+def _fold_pairs(body: nn.Module, calls: list[Call]) -> None:
     uses = Counter(call.name for call in calls)
-    makers = {id(call.output): call.name for call in calls if type(call.module).__name__ in _CONVOLUTIONS}
+    makers = {id(call.output): call for call in calls if type(call.module).__name__ in _CONVOLUTIONS}
     for name, norm, seen, _ in calls:
         maker = makers.get(id(seen))
         foldable = type(norm).__name__ in _NORMALISATIONS and norm.running_mean is not None
-        if foldable and maker and uses[name] == uses[maker] == 1:
-            convolution: Any = body.get_submodule(maker)
-            body.set_submodule(maker, fuse_conv_bn_eval(convolution, norm))
+        if foldable and maker and uses[name] == uses[maker.name] == 1:
+            body.set_submodule(maker.name, fuse_conv_bn_eval(maker.module, norm))
             body.set_submodule(name, getattr(norm, "act", nn.Identity()))  # timm's hold their activation
-    try:
-        with torch.autocast(probe.device.type, enabled=False), torch.no_grad():
-            found = body(probe)
-    except AttributeError:  # the model looks inside a normalisation that has gone
-        return None
-    wanted, found = (logits if isinstance(logits, Tensor) else logits[0] for logits in (wanted, found))
-    # They differ where a convolution's result also goes somewhere else.
-    return folded if (found - wanted).norm() <= (1e-4 if probe.is_cpu else 1e-2) * wanted.norm() else None
 
 
 class _MergeInParts(nn.Module):
@@ -83,7 +86,7 @@ class _MergeInParts(nn.Module):
 
     def __init__(self, merge: Merge) -> None:
         super().__init__()
-        self.merge, self.widths = merge, merge.widths
+        self.merge = merge
         convolution: Any = merge[0]
         filters = list(convolution.weight.split(merge.widths, dim=1))
         doubled = avg_pool2d(pad(filters.pop(merge.coarse), (1, 1, 1, 1)), 2, 1, divisor_override=1).flip(2, 3)

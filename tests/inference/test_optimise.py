@@ -2,6 +2,7 @@ import copy
 import platform
 import subprocess
 import sys
+import threading
 
 import pytest
 import torch
@@ -58,6 +59,7 @@ class Own(nn.Module):
     def __init__(self, habit):
         super().__init__()
         self.habit, self.convolution, self.norm = habit, nn.Conv2d(1, 2, 1), nn.BatchNorm2d(2)
+        self.lock = threading.Lock() if habit == "cannot be copied" else None
 
     def forward(self, images):
         if self.habit == "takes one size":
@@ -69,7 +71,9 @@ class Own(nn.Module):
         return result + features if self.habit == "uses a result twice" else result
 
 
-@pytest.mark.parametrize("habit", ["plain", "takes one size", "looks inside", "uses a result twice"])
+@pytest.mark.parametrize(
+    "habit", ["plain", "takes one size", "looks inside", "uses a result twice", "cannot be copied"]
+)
 def test_a_users_model_is_folded_only_where_that_is_right(habit):
     model, image = lived_in(SegmentationModel(Front(None, [0.0], [1.0]), Own(habit))), torch.rand(1, 1, 32, 32)
     quick = for_inference(model, "cpu")

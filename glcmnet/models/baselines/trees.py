@@ -1,6 +1,7 @@
 """Decision trees as plain tensors: scikit-learn grows them, and a Numba kernel walks them."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -73,9 +74,10 @@ class Trees(nn.Module):
         if len(features) != len(self.importances):
             raise ValueError(f"the trees take {len(self.importances)} features, but got {len(features)}")
         tables = (self.roots, self.nodes, self.thresholds.float(), self.shares.float(), features.float())
-        arrays: Any = [table.contiguous().numpy(force=True) for table in tables]
         votes = np.zeros((features.shape[1], self.shares.shape[1]), np.float32)
-        share_out(-(-len(votes) // _RUN), lambda begin, end: _vote(*arrays, votes, begin, end))
+        share_out(
+            -(-len(votes) // _RUN), partial(_vote, *(table.contiguous().numpy(force=True) for table in tables), votes)
+        )
         return torch.from_numpy(votes).T / len(self.roots)
 
 
