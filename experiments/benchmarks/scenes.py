@@ -1,0 +1,112 @@
+"""Time ``glcmnet maps`` on a GeoTIFF against GRASS's r.texture, and measure its memory on a larger scene.
+
+Both compute six features in a window of 7, at 32 levels, averaged over four directions. glcmnet is timed as a whole
+command, from file to file, on 8192² pixels. GRASS takes a quarter of an hour for that, so by default it gets a 1024²
+part of the scene, and the time of r.texture alone is scaled by the area, which leaves out its import and export.
+``--grass_side 8192`` times it from file to file. ``--larger`` adds a scene with ten times the pixels, whose maps take
+16 GB of disk for a few minutes. Needs GRASS (Debian's ``grass-core``).
+"""
+
+import argparse
+import json
+import math
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import rasterio
+import skimage.data
+from timing import save
+
+SIDE = 8192
+OPTIONS = ["--levels", "32", "--window", "7", "--offsets", "[[0,1],[1,1],[1,0],[1,-1]]", "--average_offsets", "true"]
+
+GRASS_SCRIPT = """
+import json, subprocess, time
+def run(*commands):
+    start = time.perf_counter()
+    for command in commands:
+        subprocess.run(command.split(), check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - start
+names = ",".join("t_" + name for name in ["Contr", "IDM", "ASM", "DV", "Corr", "Entr"])
+print(json.dumps({
+    "import": run("r.external -o input=part.tif output=image", "g.region raster=image", "r.mapcalc levels=image/8"),
+    "r.texture": run("r.texture input=levels output=t size=7 method=contrast,idm,asm,dv,corr,entr"),
+    "export": run("i.group group=maps input=" + names, "r.out.gdal -c input=maps output=grass.tif type=Float32"),
+}))
+"""
+
+# A child's peak memory starts at its parent's, so a small process starts the command.
+MEASURE_SCRIPT = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def write_scene(path, side):
+    """Write a tiled, compressed 8-bit GeoTIFF that repeats four of scikit-image's photographs."""
+    data = skimage.data
+    photographs = np.block([[data.grass(), data.gravel()], [data.camera(), data.brick()]])
+    place = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, 300000, 0, -10, 5000000)}
+    with rasterio.open(
+        path, "w", "GTiff", side, side, 1, dtype="uint8", tiled=True, compress="deflate", **place
+    ) as file:
+        rows = np.tile(photographs, (1, -(-side // len(photographs))))[:, :side]
+        for top in range(0, side, len(rows)):
+            part = rows[: side - top]
+            file.write(part, 1, window=((top, top + len(part)), (0, side)))
+    return path
+
+
+def run_maps(scene):
+    """Return the command's seconds and peak resident megabytes."""
+    with tempfile.TemporaryDirectory(dir=scene.parent) as folder:
+        command = [sys.executable, "-m", "glcmnet", "maps", scene, "--out", Path(folder) / "maps.tif", *OPTIONS]
+        start = time.perf_counter()
+        peak = int(subprocess.check_output([sys.executable, "-c", MEASURE_SCRIPT, *map(os.fspath, command)]))
+        return {"seconds": time.perf_counter() - start, "peak MB": peak / (1e6 if sys.platform == "darwin" else 1e3)}
+
+
+def run_grass(folder, side):
+    write_scene(folder / "part.tif", side)
+    command = ["grass", "--tmp-location", "EPSG:32633", "--exec", sys.executable, "-c", GRASS_SCRIPT]
+    return json.loads(subprocess.run(command, cwd=folder, check=True, capture_output=True).stdout)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--grass_side", type=int, default=1024, help="the side of GRASS's part; 0 leaves GRASS out")
+    parser.add_argument("--larger", action="store_true", help="also map a scene with ten times the pixels")
+    arguments = parser.parse_args()
+    if arguments.grass_side and not shutil.which("grass"):
+        sys.exit("this needs GRASS: install Debian's grass-core, or pass --grass_side 0")
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        run_maps(write_scene(folder / "small.tif", 512))  # compiles the kernels, which happens once for an install
+        scene = write_scene(folder / "scene.tif", SIDE)
+        ours = sorted((run_maps(scene) for _ in range(3)), key=lambda run: run["seconds"])[1]
+        results = {f"glcmnet, {SIDE}²": ours}
+        if arguments.larger:
+            side = round(SIDE * math.sqrt(10))
+            results[f"glcmnet, {side}²"] = run_maps(write_scene(folder / "larger.tif", side))
+        if side := arguments.grass_side:
+            steps = run_grass(folder, side)
+            version = subprocess.run(["grass", "--config", "version"], check=True, capture_output=True, text=True)
+            results[f"GRASS {version.stdout.strip()}, {side}², seconds"] = steps
+            if side == SIDE:
+                results["times faster, from file to file"] = sum(steps.values()) / ours["seconds"]
+            else:
+                scaled = steps["r.texture"] * (SIDE / side) ** 2
+                results["times faster than r.texture alone, scaled by area"] = scaled / ours["seconds"]
+    save("scenes", results)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+"""The hard maps of an image of any size, a tile at a time."""
+
+import math
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from glcmnet.arrays import Array
+from glcmnet.console import track
+from glcmnet.io.images import Raster
+from glcmnet.io.writers import TILE, band_writer
+from glcmnet.layer.module import GLCM
+from glcmnet.models.bank import map_names, reach
+from glcmnet.tiling import Span, tiles
+
+_VALUES = 1 << 23
+"""About the most values of maps in one tile."""
+_LONGEST = 2048
+"""The longest side of a tile in the image, whatever the stride."""
+
+
+def maps_shape(raster: Raster, layers: Sequence[GLCM]) -> tuple[int, int, int]:
+    height, width = (-(-size // layers[0].options.stride) for size in raster.shape[:2])
+    return len(map_names(layers, raster.shape[2])), height, width
+
+
+def map_tiles(raster: Raster, layers: Sequence[GLCM], progress: bool = True) -> Iterator[tuple[int, int, Array]]:
+    """Yield the top, left and float32 maps (F, h, w) of tiles that together equal the whole image's maps.
+
+    Missing pixels are in no pair. The maps of a georeferenced image are NaN at them, and where a window holds no pair.
+    """
+    stride = layers[0].options.stride
+    side = min(max(math.isqrt(_VALUES // maps_shape(raster, layers)[0]), TILE), max(_LONGEST // stride, 1))
+    grid = tiles(raster.shape[:2], (side // TILE * TILE or side) * stride, reach(layers), stride)
+    with ThreadPoolExecutor(1) as reader:
+        reads = (reader.submit(raster.read, rows.read, columns.read) for rows, columns in grid)
+        ahead = next(reads)
+        for tile in track(grid, "Maps") if progress else grid:
+            pixels, missing = ahead.result()
+            ahead = next(reads, ahead)
+            maps = [_tile_maps(layer, pixels, missing, tile, raster.grid is not None) for layer in layers]
+            yield tile[0].place.start, tile[1].place.start, maps[0] if len(maps) == 1 else np.concatenate(maps)
+
+
+def write_maps(raster: Raster, layers: Sequence[GLCM], path: Path) -> None:
+    """Write the maps (F, H, W) as ``.npy`` or ``.tif``, which is a GeoTIFF if the image is one."""
+    names, grid = map_names(layers, raster.shape[2]), raster.grid and raster.grid.scaled(layers[0].options.stride)
+    with band_writer(path, maps_shape(raster, layers), names, grid) as write, ThreadPoolExecutor(1) as writer:
+        behind: Future[None] = writer.submit(lambda: None)
+        for tile in map_tiles(raster, layers):
+            behind.result()
+            behind = writer.submit(write, *tile)
+        behind.result()
+
+
+def thumbnails(raster: Raster, layers: Sequence[GLCM], side: int) -> Array:
+    """Return the maps (F, h, w), thinned so that neither h nor w exceeds ``side``."""
+    count, *sizes = maps_shape(raster, layers)
+    step = -(-max(sizes) // side)
+    small = np.empty((count, *(-(-size // step) for size in sizes)), np.float32)
+    for top, left, maps in map_tiles(raster, layers):
+        part = maps[:, -top % step :: step, -left % step :: step]
+        small[:, -(-top // step) :, -(-left // step) :][:, : part.shape[1], : part.shape[2]] = part
+    return small
+
+
+def _tile_maps(layer: GLCM, pixels: Array, missing: Array | None, tile: tuple[Span, ...], with_nan: bool) -> Array:
+    options, keep = layer.options, (..., *(span.keep for span in tile))
+    images = torch.from_numpy(np.array(pixels.transpose(2, 0, 1), order="C"))[None]
+    with torch.no_grad():
+        maps: Array = (
+            layer(images, None if missing is None else torch.from_numpy(~missing)[None, None])[0].float().numpy()
+        )
+    window = options.sides[0]
+    longest = max(abs(step) for offset in options.offsets for step in offset)
+    if with_nan and (missing is not None or longest > min(window // 2, min(pixels.shape[:2]) - 1)):
+        valid = np.ones(pixels.shape[:2], bool) if missing is None else ~missing
+        paired = np.stack([_holds_pair(valid, offset, window) for offset in options.offsets]) & valid
+        paired = paired.any(0, keepdims=True) if options.offsets_kept == 1 else paired
+        by_offset = maps.reshape(-1, len(paired), len(options.features), *maps.shape[1:])
+        np.copyto(by_offset, np.nan, where=~paired[:, None, :: options.stride, :: options.stride])
+    return maps[keep]
+
+
+def _holds_pair(valid: Array, offset: tuple[int, ...], window: int) -> Array:
+    """Return which pixels' windows hold two valid pixels that lie ``offset`` apart."""
+    padded = np.pad(valid, window // 2)
+    first, second = (
+        padded[
+            tuple(
+                slice(max(sign * step, 0), size + min(sign * step, 0))
+                for step, size in zip(offset, padded.shape, strict=True)
+            )
+        ]
+        for sign in (-1, 1)
+    )
+    found: Array = first & second
+    for step in offset:  # spread along one axis by doubling, and then turn to the other
+        covered, wanted = 1, window - abs(step)
+        while covered < wanted:
+            shift = min(covered, wanted - covered)
+            found, covered = found[:-shift] | found[shift:], covered + shift
+        found = found.T
+    return found
