@@ -86,7 +86,7 @@ class _MergeInParts(nn.Module):
 
     def __init__(self, merge: Merge) -> None:
         super().__init__()
-        self.merge = merge
+        self.merge, self.widths = merge, merge.widths
         convolution: Any = merge[0]
         filters = list(convolution.weight.split(merge.widths, dim=1))
         doubled = avg_pool2d(pad(filters.pop(merge.coarse), (1, 1, 1, 1)), 2, 1, divisor_override=1).flip(2, 3)
