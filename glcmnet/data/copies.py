@@ -1,4 +1,4 @@
-"""Recognising copies of an image, also when they are flipped, turned or saved as JPEG."""
+"""Recognising copies of an image, also when they are flipped or turned, and then saved as JPEG."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -16,6 +16,8 @@ _CELLS = 7
 _CENTRE = 32
 _JPEG_LEVELS = 2.0
 """How far JPEG compression moves the mean of a cell."""
+_JPEG_NOISE = 0.7
+"""And the pixels, in their own standard deviations. Unrelated pixels differ by 1.4."""
 _ROUNDING = 1e-12
 _MOST_COPIES = 12
 
@@ -40,17 +42,19 @@ class Likeness:
         self.centre = np.vstack([self.centre, grey[first:last, self._middle[1]].astype(np.float32)])
 
     def is_like(self, other: "Likeness") -> bool:
-        lossy, rounding = self.lossy or other.lossy, _ROUNDING * np.abs(self.means).max()
-        for means, centre in zip(_turned(other.means), _turned(other.centre), strict=True):
-            if (
-                centre.shape == self.centre.shape
-                and np.abs(means - self.means).max() <= lossy * _JPEG_LEVELS + rounding
-            ):
-                # Different images differ by more than neighbouring pixels do, and compression changes less.
-                detail = np.diff(centre).std() if lossy and centre.shape[1] > 1 else 0
-                if np.sqrt(np.square(centre - self.centre).mean()) <= 0.6 * detail + rounding:
-                    return True
-        return False
+        turned = list(zip(_turned(other.means), _turned(other.centre), strict=True))
+        if any(self._matches(*parts, 0, 0) for parts in turned):
+            return True
+        # Pictures from a fixed camera are nearly alike as they stand, so a lossy copy must match only when turned.
+        nearly = [self._matches(*parts, _JPEG_LEVELS, 1 + _JPEG_NOISE * self.centre.std()) for parts in turned]
+        return (self.lossy or other.lossy) and any(nearly) and not nearly[0]
+
+    def _matches(self, means: Array, centre: Array, mean_error: float, pixel_error: float) -> bool:
+        return bool(
+            centre.shape == self.centre.shape
+            and np.abs(means - self.means).max() <= mean_error + _ROUNDING * np.abs(means).max()
+            and np.square(centre - self.centre).mean() <= pixel_error**2
+        )
 
 
 def _cell_weights(side: int) -> Array:

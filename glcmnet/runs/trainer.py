@@ -88,7 +88,7 @@ class Resumption(TorchCheckpointIO):
             "ready": step,
             "completed": step,
         }
-        loop["epoch_loop.state_dict"]["_batches_that_stepped"] = step - 1
+        loop["epoch_loop.state_dict"]["_batches_that_stepped"] = step
         groups = [group | {"lr": rate} for group in last["optimizer"]["param_groups"]]
         self.content = {
             "pytorch-lightning_version": lightning.__version__,

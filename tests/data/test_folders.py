@@ -84,12 +84,13 @@ def test_copies_stay_with_their_original_however_they_are_turned(tmp_path, suffi
     assert "in 8 groups" in found.how_split
 
 
-def test_images_that_differ_in_a_detail_are_no_copies(tmp_path):
-    write_blobs(tmp_path, range(6))
+@pytest.mark.parametrize("suffix", ["png", "jpg"])
+def test_images_that_differ_in_a_detail_are_no_copies(tmp_path, suffix):
     for number in range(6):
         image = blob(0)[0]
-        image[0, number] += 9
-        save(tmp_path / f"images/{number}.png", image)
+        image[0, number] += 60
+        save(tmp_path / f"images/{number}.{suffix}", image)
+        save(tmp_path / f"masks/{number}.png", blob(0)[1])
     assert "groups" not in dataset(tmp_path).how_split
 
 
