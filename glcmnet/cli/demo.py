@@ -41,7 +41,7 @@ def run_demo(settings: Settings, overwrite: bool) -> None:
     config = make_config(_RECIPE, {"data.root": root, "data.cache": root / ".cache"}, settings, {"out": out})
     if folder.started and not overwrite and not root.is_dir():
         raise UserError(f"{out} holds another run: choose another --out")
-    outputs = Outputs(overwrite)
+    outputs = Outputs(overwrite, home=out)
     if folder.finished:  # 0.1.0 kept no ledger
         outputs.adopt([out / "demo.png", *root.glob("*/*/[0-9][0-9][0-9].png")], out / "demo.png")
     outputs.claim(out / "demo.png")

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from glcmnet import __version__
 from glcmnet.cli import commands
@@ -110,7 +110,7 @@ def _labelling(sub: argparse.ArgumentParser) -> argparse.ArgumentParser:
 
 
 class _Range(argparse.Action):
-    def __call__(self, parser: object, namespace: argparse.Namespace, values: object, flag: str | None = None) -> None:
+    def __call__(self, parser: object, namespace: argparse.Namespace, values: Any, flag: str | None = None) -> None:
         try:
             setattr(namespace, self.dest, parse_range(str(flag), values))
         except ValueError as error:

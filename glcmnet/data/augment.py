@@ -50,7 +50,8 @@ def render(stacks: Sequence[Stack], size: int, mode: str, fill: float, channels:
         if "missing" in stack:
             values.masked_fill_(stack["missing"][:, None], fill)
         if channels:
-            values = to_unit(values, *rearrange(stack["ends"], "n end -> end n 1 1 1"), channels)
+            low, high = rearrange(stack["ends"], "n end -> end n 1 1 1")
+            values = to_unit(values, low, high, channels)
         if "warp" in stack:
             values = _warp(values, stack["warp"], stack.get("inside"), size, mode, fill)
         batch[stack["places"]] = values

@@ -117,7 +117,7 @@ def draw_layouts(
     def coverage(layouts: list[Array]) -> tuple[int, ...]:
         owners = [cell_owners(layout) for layout in layouts]
         train, val, test = (
-            np.count_nonzero(sum(own[cells == split].sum(0) for own, cells in zip(counts, owners, strict=True)))
+            int(np.count_nonzero(sum(own[cells == split].sum(0) for own, cells in zip(counts, owners, strict=True))))
             for split in (_TRAIN, _VAL, _TEST)
         )
         return train, bool(val) + bool(test), test, val

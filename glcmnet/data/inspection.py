@@ -117,7 +117,7 @@ def _smoothing_problem(found: Inspection, indices: Array) -> str | None:
     corner = indices[1:, 1:]
     filled = (corner == indices[:-1, 1:]) & (corner == indices[1:, :-1]) & (corner == indices[:-1, :-1])
     solid = count_labels(corner[filled], len(areas)) > 0  # values that fill a 2×2 block somewhere
-    if (~solid).sum() > max(2, solid.sum()) and areas[~solid].sum() < areas.sum() / 2:
+    if (~solid).sum() > max(2, int(solid.sum())) and areas[~solid].sum() < areas.sum() / 2:
         return (
             f"{path} has {len(areas)} values, most only along edges, as after anti-aliasing, resizing or JPEG "
             "compression: export it without smoothing, or list the true values in data.classes"

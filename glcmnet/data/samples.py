@@ -103,7 +103,7 @@ class Crops(Samples):
 
     def _anchored(self, random: Generator) -> tuple[Example, Array | None]:
         label = random.choice(np.flatnonzero(self._pixels.any(0)))
-        example = self.examples[random.choice(np.flatnonzero(self._pixels[:, label]))]
+        example = self.examples[int(random.choice(np.flatnonzero(self._pixels[:, label])))]
         anchors = self.cache.anchors(example)
         own = anchors[anchors[:, 0] == label, 1:]
         return example, random.choice(own) if len(own) else None  # resizing may lose a speck

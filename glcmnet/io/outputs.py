@@ -1,7 +1,7 @@
 """Ours or theirs: the one check of what a command may replace or delete.
 
-A hidden ledger in each folder lists the digest of every file that glcmnet wrote there. A file that
-still has a listed digest is ours and unedited, wherever its folder has been moved.
+A hidden ledger in a command's output folder lists the digest of every file that glcmnet wrote in or
+below it. A file that still has a listed digest is ours and unedited, wherever the folder has been moved.
 """
 
 import hashlib
@@ -14,6 +14,8 @@ from glcmnet.console import UserError
 from glcmnet.io.files import atomic_write
 
 LEDGER = ".glcmnet-written"
+_DEPTH = 4
+"""How many folders above a file its ledger may lie."""
 _COPY_SECONDS = 2
 """How much later than the last file of a set its other files may seem to be, after the set was copied."""
 
@@ -26,10 +28,13 @@ class Outputs:
         inputs: files that are never replaced, under any name.
         subject: what the outputs describe, such as the data that was scored. Outputs about another
             subject are not replaced unasked.
+        home: the folder that holds the ledger; each file's own folder if unset.
     """
 
-    def __init__(self, overwrite: bool = False, inputs: Iterable[Path | None] = (), subject: str = "") -> None:
-        self.overwrite = overwrite
+    def __init__(
+        self, overwrite: bool = False, inputs: Iterable[Path | None] = (), subject: str = "", home: Path | None = None
+    ) -> None:
+        self.overwrite, self.home = overwrite, home
         self._subject = subject and hashlib.sha256(subject.encode(errors="replace")).hexdigest()[:16]
         self._inputs = {_identity(path) for path in inputs if path and path.exists()}
         self._adopted: set[Path] = set()
@@ -41,7 +46,7 @@ class Outputs:
             if written_last is None or (
                 path.exists()
                 and written_last.exists()
-                and path.name not in self._ledger(path.parent)
+                and not self._versions(path)
                 and path.stat().st_mtime <= written_last.stat().st_mtime + _COPY_SECONDS
             ):
                 self._adopted.add(path)
@@ -60,7 +65,7 @@ class Outputs:
             return None
         if subject is not None:
             reason = "holds another kind of result, or that of other data"
-        elif path.name in self._ledger(path.parent):
+        elif self._versions(path):
             reason = "has been edited since glcmnet wrote it"
         else:
             reason = "exists, and glcmnet has no record of writing it"
@@ -78,13 +83,14 @@ class Outputs:
         with atomic_write(path) as partial:
             yield partial
             if self.obstacle(path):  # it was edited during the work, or another process of ours wrote it
-                self._ledgers.pop(path.parent, None)
+                self._ledgers.clear()
                 self.claim(path)
-            digest = _digest(partial)
+            digest, home = _digest(partial), self.home or path.parent
+            name = path.relative_to(home).as_posix()
             # Listed before the rename, so that the file is known as ours after a stop at any moment.
-            with (path.parent / LEDGER).open("a", encoding="ascii") as ledger:
-                ledger.write("\n" + json.dumps([path.name, digest, self._subject]))
-            self._ledger(path.parent).setdefault(path.name, {})[digest] = self._subject
+            with (home / LEDGER).open("a", encoding="ascii") as ledger:
+                ledger.write("\n" + json.dumps([name, digest, self._subject]))
+            self._ledger(home.resolve()).setdefault(name, {})[digest] = self._subject
 
     def is_ours(self, path: Path) -> bool:
         return path.is_file() and (path in self._adopted or self._subject_of(path) is not None)
@@ -96,11 +102,20 @@ class Outputs:
                 path.unlink()
 
     def _subject_of(self, path: Path) -> str | None:
-        versions = self._ledger(path.parent).get(path.name)
+        versions = self._versions(path)
         return versions.get(_digest(path)) if versions else None
 
+    def _versions(self, path: Path) -> dict[str, str]:
+        """Return the subject of each digest that a file has had, from the ledgers of the folders above it."""
+        places = (
+            (above.resolve(), path.absolute().relative_to(above).as_posix())
+            for above in path.absolute().parents[:_DEPTH]
+        )
+        return {
+            digest: subject for above, name in places for digest, subject in self._ledger(above).get(name, {}).items()
+        }
+
     def _ledger(self, folder: Path) -> dict[str, dict[str, str]]:
-        """Return the subject of each digest that each file has had."""
         if folder not in self._ledgers:
             self._ledgers[folder] = {}
             for line in (folder / LEDGER).read_bytes().splitlines() if (folder / LEDGER).is_file() else []:

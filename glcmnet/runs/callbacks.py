@@ -44,7 +44,10 @@ class Recorder(Checkpoint):
         if best_row(self.history) is self.history[-1]:
             save_checkpoint(self.folder.best, task.model, *self.images, step=step)
         write_csv(self.folder.log_file, self.history)
-        state = {"optimizer": trainer.optimizers[0].state_dict(), "precision": trainer.precision_plugin.state_dict()}
+        state: dict[str, Any] = {
+            "optimizer": trainer.optimizers[0].state_dict(),
+            "precision": trainer.precision_plugin.state_dict(),
+        }
         state["callbacks"] = {own.state_key: kept for own in trainer.callbacks if (kept := own.state_dict())}  # type: ignore[attr-defined]
         save_checkpoint(self.folder.last, task.model, *self.images, history=self.history, **state)
         for logger in trainer.loggers:

@@ -113,14 +113,14 @@ def evaluate(
         note(f"the run was trained on {len(seen)} of these images, so the scores say little of new ones")
 
     subject = json.dumps([split, described[split]] if split else [str(options.location().resolve()), options.case])
-    outputs = Outputs(overwrite, [*inventory.paths, *folder.own_files], subject)
-    folder.adopt_unlisted(outputs)
     if out is None:
         out = folder.path / "evaluation" / (split or f"on-{options.location().resolve().name}")
         if not split and Outputs(subject=subject).obstacle(out / "metrics.json"):  # other data of the same name
             out = out.with_name(f"{out.name}-{hashlib.sha256(subject.encode()).hexdigest()[:6]}")
     if RunFolder(out).started:
         raise UserError(f"{out} is a run folder, whose own scores would be replaced: choose another --out")
+    outputs = Outputs(overwrite, [*inventory.paths, *folder.own_files], subject, out)
+    folder.adopt_unlisted(outputs)
     pictures = [path for kind in ("overlays", "errors") for path in _pictures(examples, out / kind)]
     outputs.claim(out / "metrics.json", out / "scores.csv", *pictures)
     result = score_examples(run, examples, reader, (out, outputs), details=True, **reading)

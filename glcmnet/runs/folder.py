@@ -119,7 +119,9 @@ class RunFolder:
         """Return the guard for writing this run, having checked the places of its own files."""
         started = self.started
         own = {path.resolve() for path in self.own_files} if started else set()
-        outputs = Outputs(overwrite, [path for path in inputs if path and path.resolve() not in own], "a run")
+        outputs = Outputs(
+            overwrite, [path for path in inputs if path and path.resolve() not in own], "a run", self.path
+        )
         if started:
             outputs.adopt(self.own_files)
             self.adopt_unlisted(outputs)

@@ -38,7 +38,7 @@ def predict(
         mask = out / f"{name}{mask_suffix(run.class_map.mask_values(), grid)}"
         shares = out / "probabilities" / f"{name}.tif" if probabilities else None
         planned[source] = PredictionFiles(mask, out / "overlays" / f"{name}.png", shares)
-    outputs, areas = Outputs(overwrite, [*images, *run.folder.own_files]), out / "areas.csv"
+    outputs, areas = Outputs(overwrite, [*images, *run.folder.own_files], home=out), out / "areas.csv"
     outputs.claim(areas, *(path for files in planned.values() for path in files if path))
 
     predictor, rows, skipped = run.predictor(), [], []

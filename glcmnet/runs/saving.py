@@ -89,5 +89,5 @@ def _settings_of(network: dict[str, Any]) -> Settings:
         return {"model": model, "glcm": glcm | {"source": "none"}}
     first = {name: value for name, value in layers[0].items() if name in Glcm.model_fields}
     with suppress(ValueError):
-        glcm = Glcm(**glcm | first | {"window": [layer["window"] for layer in layers]}).model_dump()
+        glcm = Glcm.model_validate(glcm | first | {"window": [layer["window"] for layer in layers]}).model_dump()
     return {"model": model, "glcm": glcm}

@@ -104,7 +104,7 @@ class Segmenter:
                 raster = open_image(Path(image), list(range(self.channels)))
         else:
             raster, name = array_raster(np.asanyarray(image), bands), f"an array of shape {np.shape(image)}"
-        ends = parse_range("value_range", value_range) if value_range else self._range_of(raster, name, image)
+        ends = parse_range("value_range", value_range) or self._range_of(raster, name, image)
         return Picture.of(raster, ends, self.channels, name)
 
     def _range_of(self, raster: Raster, name: str, image: Image) -> Ends:

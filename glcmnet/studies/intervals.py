@@ -19,7 +19,7 @@ def mean_interval(gaps: Array) -> tuple[float, float | None, float | None]:
     mean, (seeds, folds) = float(gaps.mean()), gaps.shape
     if gaps.size < 2:
         return mean, None, None
-    variance, freedom = gaps.var(ddof=1), gaps.size - 1.0
+    variance, freedom = float(gaps.var(ddof=1)), gaps.size - 1.0
     if seeds > 1 and folds > 1 and variance:
         effects = [(folds * gaps.mean(1).var(ddof=1), seeds - 1), (seeds * gaps.mean(0).var(ddof=1), folds - 1)]
         left = gaps - gaps.mean(1, keepdims=True) - gaps.mean(0) + mean

@@ -87,7 +87,7 @@ def _measure(trial: Trial, prepared: RunPlan, study: Study) -> Result:
     """Return a run's measurements, each made once and kept in its folder."""
     folder, scored = RunFolder.of(prepared.config), (prepared.dataset.split[study.split], prepared.dataset.reader)
     metrics, kept = folder.metrics(), folder.path / "evaluation" / f"study-{study.split}"
-    outputs = Outputs()
+    outputs = Outputs(home=kept)
 
     @cache
     def segmenter() -> Segmenter:

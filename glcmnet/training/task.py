@@ -74,7 +74,7 @@ class SegmentationTask(LightningModule):
             check_choice("loss", loss, tuple(LOSSES))
         self.model: nn.Module = GLCMNet.from_description(model) if isinstance(model, dict) else model
         if isinstance(self.model, SegmentationModel):
-            self.model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.model.to(memory_format=torch.channels_last)
         self.loss = loss
         self.channels: int | None = None
         """Of the images, once a batch has been seen."""
