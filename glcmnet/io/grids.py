@@ -2,7 +2,10 @@
 
 import math
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
+
+from glcmnet.io.quiet import without_warning
 
 _TOLERANCE = 0.05
 """In pixels. Programs round coordinates, most of all in world files."""
@@ -44,6 +47,14 @@ class Grid:
         if self.transform is not None:
             return {"crs": self.crs, "transform": self.transform}
         return {"crs": self.crs or CRS(), "gcps": [GroundControlPoint(*point) for point in self.gcps]}
+
+
+def open_geotiff(path: Path, mode: str = "r", **options: Any) -> Any:
+    """Return a rasterio dataset. GDAL gets a local path and one driver, so it follows no address or virtual file."""
+    import rasterio
+
+    with without_warning(rasterio.errors.NotGeoreferencedWarning):
+        return rasterio.open(path.absolute(), mode, driver="GTiff", **options)
 
 
 def grid_of(dataset: Any) -> Grid | None:

@@ -125,11 +125,17 @@ def open_stored(path: Path) -> Stored:
 
 
 def _looks_like_alpha(stored: Stored) -> bool:
-    """Writers flag a fourth band as alpha unasked. True alpha has one value in most places where it is not 0."""
+    """Writers flag a fourth band as alpha unasked. True alpha is mostly one value where it is not 0, or a fade."""
     height, width, count = stored.shape
     side = 64 if height * width > 2**20 else max(height, width)
     starts = (np.unique(np.linspace(0, max(size - side, 0), 6).astype(int)).tolist() for size in (height, width))
     windows = [(slice(y, min(y + side, height)), slice(x, min(x + side, width))) for y, x in product(*starts)]
-    values = np.concatenate([stored.read(*window, [count - 1]).ravel() for window in windows])
-    shown = values[(values != 0) & ~stored.is_nodata(values[:, None])]
-    return not len(shown) or bool((shown == shown.max()).mean() > 0.5)
+    samples = np.stack([stored.read(*window, [0, count - 1]) for window in windows])
+    last = samples[..., 1]
+    shown = last[(last != 0) & ~stored.is_nodata(last[..., None])]
+    if not len(shown) or (shown == shown.max()).mean() > 0.5:
+        return True
+    if stored.dtype.kind != "u" or shown.max() < np.iinfo(stored.dtype).max:
+        return False
+    picture, band = np.sum([abs(np.diff(samples.astype(float), 2, axis)).sum((0, 1, 2)) for axis in (1, 2)], 0)
+    return bool(10 * band < picture)  # a band of light is about as rough as the others

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from glcmnet.io.stored import check_size
 
 
 class Planes:
-    """Equal pages as one array (rows, columns, planes), where each sample of each page is a plane. No file stays open."""
+    """Equal pages as one array (rows, columns, planes), with a plane for each sample of each page."""
 
     def __init__(self, path: Path, pages: Sequence[Any], count: int | None = None) -> None:
         """``count`` pages lie uncompressed one after another, if only the first is given."""
@@ -72,7 +72,7 @@ class _Segments:
             raise ValueError("strips or tiles are missing")
         self._kept: dict[int, dict[int, Array]] = {}
 
-    def read(self, layer: int, rows: slice, columns: slice) -> Any:
+    def read(self, layer: int, rows: slice, columns: slice) -> Iterator[tuple[tuple[slice, slice], Array]]:
         """Yield places in the window, and the values (h, w, samples) that belong there."""
         (deep, high, wide), (sample, level) = self.size, divmod(layer, self.depth)
         earlier, kept = self._kept.pop(layer, {}), {}

@@ -3,7 +3,6 @@
 import base64
 import io
 import math
-import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from pycocotools import mask as coco_mask
 from glcmnet.arrays import Array
 from glcmnet.console import UserError
 from glcmnet.io.files import read_json
+from glcmnet.io.quiet import without_warning
 from glcmnet.io.stored import check_size
 
 UNLABELLED = "_background_"
@@ -21,9 +21,6 @@ UNLABELLED = "_background_"
 
 _HIDDEN = 0.9
 """The share of a LabelMe shape that larger ones must cover for it to be drawn on top of them."""
-
-# pycocotools still hands NumPy its masks in a way that NumPy 2 warns of.
-warnings.filterwarnings("ignore", category=DeprecationWarning, module="pycocotools")
 
 Drawn = tuple[Array, list[str]]
 """Numbers (H, W), and the label of each."""
@@ -145,5 +142,7 @@ def _draw_coco(path: Path, image: CocoImage) -> Drawn:
             shape = coco_mask.frPyObjects(shape, *canvas.shape)
         objects.append((int(coco_mask.area(shape)), numbers.setdefault(name, len(numbers)), shape))
     for _, number, shape in sorted(objects, key=lambda each: -each[0]):
-        canvas[coco_mask.decode(shape) > 0] = number
+        with without_warning(DeprecationWarning):  # about the way that pycocotools hands NumPy its result
+            covered = coco_mask.decode(shape)
+        canvas[covered > 0] = number
     return canvas, list(numbers)

@@ -3,7 +3,6 @@
 import logging
 import math
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +15,7 @@ from tifffile import PHOTOMETRIC
 
 from glcmnet.arrays import Array
 from glcmnet.console import UserError
-from glcmnet.io.grids import grid_of
+from glcmnet.io.grids import grid_of, open_geotiff
 from glcmnet.io.planes import Planes
 from glcmnet.io.stored import BLACK_AND_WHITE, RGB, Reader, Stored, numbered, window_of
 
@@ -31,7 +30,6 @@ _AXIS_NAMES = {"T": "times", "Z": "slices", "C": "channels", "S": "samples"}
 
 # tifffile logs what it recovers from, such as a no-data value that does not fit the pixels' type.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
-warnings.filterwarnings("ignore", "Dataset has no geotransform")
 
 
 def sidecar_names(path: Path) -> list[Path]:
@@ -66,52 +64,55 @@ def _arrange(path: Path, pictures: list[Any]) -> Stored:
     """Return the first picture, with its pages and samples as bands."""
     series, page = pictures[0], pictures[0].keyframe
     axes = [(axis, size) for axis, size in zip(series.axes, series.shape, strict=True) if size > 1 or axis in "YX"]
-    others = [(axis, size) for axis, size in axes if axis not in "YX"]
-    palette = _palette(page)
-    in_colour = page.samplesperpixel > 1 or (
-        palette is not None and not _is_grey(palette) and not _is_for_display(page, palette)
-    )
-    loose = series.kind in ("shaped", "generic", "uniform")
-    used = [series]
-    if loose and not in_colour and (not others or series.kind != "shaped"):  # pages that were written one at a time
-        used = [
-            each
-            for each in pictures
-            if _kind(each.keyframe) == _kind(page) and each.ndim <= 2 + bool(others or series.kind != "shaped")
-        ] or used
-    first_only = in_colour and series.size > page.size and others[0][0] in _UNNAMED and series.axes[1:] in ("YXS", "YX")
-    if first_only:
-        planes = Planes(path, [page])
-    elif len(used) == 1 and series.dataoffset is not None and page.is_final:
-        planes = Planes(path, [page], series.size // page.size)
+    letters, palette = "".join(axis for axis, _ in axes), _palette(page)
+    in_colour = page.samplesperpixel > 1 or not (palette is None or _is_grey(palette) or _is_for_display(page, palette))
+    # Without metadata that makes them one picture, colour pages are separate pictures, and grey ones are bands.
+    if in_colour and series.size > page.size and letters[0] in _UNNAMED and letters[1:] in ("YXS", "YX"):
+        used, planes, axes = {page.index}, Planes(path, [page]), []
     else:
-        pages = [each for one in used for each in one]
-        if None in pages or len(pages) * page.size != sum(one.size for one in used):
-            raise ValueError("some of its pages are missing")
-        planes = Planes(path, sorted(pages, key=lambda each: each.index) if len(used) > 1 else pages)
+        joined = (
+            [series] if in_colour else [each for each in pictures if each is series or _are_loose_pages(series, each)]
+        )
+        used, planes = {each.index for one in joined for each in one if each}, _planes(path, joined)
 
     stored = Stored(planes.shape, planes.dtype, planes.read)
-    if len(axes) == 3 and not first_only:
+    if len(axes) == 3:
         stored = _transposed(stored, _order(path, page, axes))
-    elif len(others) > 1 and not first_only:
-        if [size for axis, size in axes if axis in "YX"] != list(planes.shape[:2]):
-            raise UserError(f"{path} has axes {series.axes} of sizes {series.shape}: save one picture in each file")
-        held = " × ".join(f"{size} {_AXIS_NAMES.get(axis, 'planes')}" for axis, size in others)
-        stored.ambiguity = (
-            f"{path} is a hyperstack of {held}, which may be several pictures or one of {planes.shape[2]} bands: save "
-            "one picture in each file, or choose planes, counted from 0 in the file's order, with data.bands or --bands"
-        )
-    unused = [each.index + 1 for one in pictures if not any(one is it for it in used) for each in one if each]
-    unused += [each.index + 1 for each in list(series)[1:] if each] if first_only else []
-    if unused:
-        stored.skipped.append(
-            f"{path}: {numbered('page', sorted(unused))} not used, as only grey pages of one size and type are bands"
-        )
+    elif len(axes) > 3:
+        stored.ambiguity = _hyperstack(path, axes, planes.shape)
+    if unused := sorted({each.index + 1 for one in pictures for each in one if each and each.index not in used}):
+        stored.skipped.append(f"{path}: {numbered('page', unused)} not used, as only equal grey pages are bands")
     return stored
 
 
-def _kind(page: Any) -> tuple[object, ...]:
-    return page.shaped, page.dtype, page.photometric
+def _are_loose_pages(first: Any, other: Any) -> bool:
+    """Tell whether two series are equal pages that were written one at a time."""
+    kinds = {(each.keyframe.shaped, each.keyframe.dtype, each.keyframe.photometric) for each in (first, other)}
+    bare = [
+        each.kind in ("generic", "uniform") or (each.kind == "shaped" and len(each) == 1) for each in (first, other)
+    ]
+    return len(kinds) == 1 and all(bare)
+
+
+def _planes(path: Path, joined: list[Any]) -> Planes:
+    series, page = joined[0], joined[0].keyframe
+    if len(joined) == 1 and series.dataoffset is not None and page.is_final:  # huge stacks list only their first page
+        return Planes(path, [page], series.size // page.size)
+    pages = [each for one in joined for each in one if each is not None]
+    if len(pages) * page.size != sum(one.size for one in joined):
+        raise ValueError("some of its pages are missing")
+    return Planes(path, sorted(pages, key=lambda each: each.index) if len(joined) > 1 else pages)
+
+
+def _hyperstack(path: Path, axes: list[tuple[str, int]], shape: tuple[int, int, int]) -> str:
+    """Return why the file is refused unless bands are chosen."""
+    held = " × ".join(f"{size} {_AXIS_NAMES.get(axis, 'planes')}" for axis, size in axes if axis not in "YX")
+    if tuple(size for axis, size in axes if axis in "YX") != shape[:2]:
+        raise UserError(f"{path} is a hyperstack of {held}: save one picture in each file")
+    return (
+        f"{path} is a hyperstack of {held}, which may be several pictures or one of {shape[2]} bands: save one "
+        "picture in each file, or choose planes, counted from 0 in the file's order, with data.bands or --bands"
+    )
 
 
 def _order(path: Path, page: Any, axes: list[tuple[str, int]]) -> tuple[int, ...]:
@@ -124,8 +125,9 @@ def _order(path: Path, page: Any, axes: list[tuple[str, int]]) -> tuple[int, ...
             letters = "YXC"
         elif last < shorter or (16 < first == middle != last):
             raise UserError(
-                f"{path} does not name its axes, so it may hold {first} bands of {last}×{middle} pixels, or {last} bands "
-                f"of {middle}×{first}: save it with tifffile's option metadata={{'axes': 'CYX'}}, or 'YXC' for the second"
+                f"{path} does not name its axes, so it may hold {first} bands of {last}×{middle} pixels or {last} "
+                f"bands of {middle}×{first}: save it with tifffile's metadata={{'axes': 'CYX'}} for the first reading, "
+                "or 'YXC' for the second"
             )
     if not {"Y", "X"} < set(letters):
         return 0, 1, 2
@@ -215,12 +217,9 @@ def _mask_band(path: Path, tiff: Any, stored: Stored) -> Reader | None:
 def _ask_gdal(path: Path, stored: Stored) -> None:
     """Take the grid, and whatever else GDAL keeps in tags or sidecars.
 
-    GDAL gets a local path and one driver. It is never asked for pixels, masks or overviews, for which it would follow
-    references to other files.
+    It is never asked for pixels, masks or overviews, for which it would follow references to other files.
     """
-    import rasterio
-
-    with rasterio.open(path.absolute(), driver="GTiff") as dataset:
+    with open_geotiff(path) as dataset:
         if dataset.shape != stored.shape[:2]:
             return
         stored.grid = grid_of(dataset)

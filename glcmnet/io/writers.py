@@ -12,7 +12,7 @@ import tifffile
 from PIL import Image
 
 from glcmnet.arrays import Array
-from glcmnet.io.grids import Grid
+from glcmnet.io.grids import Grid, open_geotiff
 from glcmnet.io.images import TIFF_SUFFIXES
 
 Write = Callable[[int, int, Array], None]
@@ -70,7 +70,7 @@ def _created(path: Path, shape: tuple[int, int, int], grid: Grid | None, **optio
     options |= {"tiled": True, "blockxsize": TILE, "blockysize": TILE, "bigtiff": "if_safer"}
     with (
         rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, GDAL_PAM_ENABLED=False),
-        rasterio.open(path.absolute(), "w", driver="GTiff", **options) as dataset,
+        open_geotiff(path, "w", **options) as dataset,
     ):
         yield dataset
 

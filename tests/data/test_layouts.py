@@ -63,6 +63,7 @@ LAYOUTS = {
     "split after the role": ("images_prepped_@/#.png", "annotations_prepped_@/#.png", THREE),
     "split with a letter": ("@A/img/#.png", "@A/gt/#.png", THREE),
     "split with a year": ("images/@2017/#.jpg", "annotations/@2017/#_labelTrainIds.png", THREE),
+    "split within a folder named for two": ("trainval/@2017/images/#.jpg", "trainval/@2017/masks/#.png", THREE),
     "split of the images alone": ("images/@/@#.jpg", "masks/@#.png", THREE),
     "split of the masks alone": ("images/@-#.jpg", "masks/@/@-#.png", THREE),
     "split in the files' names": ("@_#.bmp", "@_#_anno.bmp", THREE),
@@ -72,7 +73,11 @@ LAYOUTS = {
     "masks inside": ("photos/#.jpg", "photos/masks/#.jpg.png", NONE),
     "beside, in a folder named for masks": ("@/crack_segmentation/#.jpg", "@/crack_segmentation/#_mask.png", THREE),
     "groups named like masks": ("images/seg_@/#.png", "masks/seg_@/#.png", {"a": None, "b": None}),
-    "names that hold split words": ("@/images/#.png", "@/masks/#.png", dict.fromkeys(["latest", "valley", "fatigue_test"])),
+    "names that hold split words": (
+        "@/images/#.png",
+        "@/masks/#.png",
+        dict.fromkeys(["latest", "valley", "fatigue_test"]),
+    ),
     "MMSegmentation": ("img_dir/@/#.png", "ann_dir/@/#.png", THREE),
     "MMSegmentation's CHASE": ("images/@/Image_0#L.png", "annotations/@/Image_0#L_1stHO.png", THREE),
     "ADE20K": ("ADE/images/@/ADE_@_#.jpg", "ADE/annotations/@/ADE_@_#.png", {"training": "train", "validation": "val"}),
@@ -87,7 +92,11 @@ LAYOUTS = {
     "CVAT's Cityscapes": ("imgsFine/leftImg8bit/@/#_leftImg8bit.png", "gtFine/@/#_gtFine_labelIds.png", THREE),
     "Roboflow": ("@/#_jpg.rf.9f3a.jpg", "@/#_jpg.rf.9f3a_mask.png", THREE),
     "ISIC": ("ISIC2018_Task1-2_@_Input/ISIC_#.jpg", "ISIC2018_Task1_@_GroundTruth/ISIC_#_segmentation.png", THREE),
-    "ISIC, unpacked twice": ("ISIC_@_Data/ISIC_@_Data/#.jpg", "ISIC_@_Part1_GroundTruth/ISIC_@_Part1_GroundTruth/#.png", THREE),
+    "ISIC, unpacked twice": (
+        "ISIC_@_Data/ISIC_@_Data/#.jpg",
+        "ISIC_@_Part1_GroundTruth/ISIC_@_Part1_GroundTruth/#.png",
+        THREE,
+    ),
     "DeepGlobe": ("@/#_sat.jpg", "@/#_mask.png", THREE),
     "LoveDA": ("@/@/Rural/images_png/#.png", "@/@/Rural/masks_png/#.png", THREE),
     "Massachusetts": ("tiff/@/#.tiff", "tiff/@_labels/#.tif", THREE),
@@ -106,17 +115,30 @@ def test_layouts(tmp_path, name):
     listing = find_labelled_images(tmp_path)
     assert pairs(listing) == wanted
     assert (listing.skipped, bool(listing.declared_by)) == ([], "train" in LAYOUTS[name][2].values())
-    assert (groups(listing) == {None}) == (name not in ("one folder for each image", "groups named like masks", "names that hold split words"))
+    assert (groups(listing) == {None}) == (
+        name not in ("one folder for each image", "groups named like masks", "names that hold split words")
+    )
 
 
 def test_names_as_people_save_them(tmp_path):
-    files = {"b_mask.png": "b_mask.png", "Béton.png": unicodedata.normalize("NFD", "béton.png"), "day 2/a.bmp": "day 2/a.tif"}
+    files = {
+        "b_mask.png": "b_mask.png",
+        "Béton.png": unicodedata.normalize("NFD", "béton.png"),
+        "day 2/a.bmp": "day 2/a.tif",
+    }
     files |= {"site 1.v2.JPG": "site 1.v2_mask.PNG", "t-1.png": "t-1_gt.png", "t_1.png": "t_1_gt.png"}
     touch(tmp_path, *(f"Images/{name}" for name in files), *(f"MASKS/{name}" for name in files.values()))
-    touch(tmp_path, "Images/{Thumbs.db,._Béton.png,notes.txt}", "MASKS/day 2/{a.tfw,a.tif.aux.xml}", "__MACOSX/Images/a.png")
+    touch(
+        tmp_path,
+        "Images/{Thumbs.db,._Béton.png,notes.txt}",
+        "MASKS/day 2/{a.tfw,a.tif.aux.xml}",
+        "__MACOSX/Images/a.png",
+    )
     (tmp_path / "Images/loop").symlink_to(tmp_path)
     listing = find_labelled_images(tmp_path)
-    assert list(pairs(listing).items()) == [(f"Images/{image}", (f"MASKS/{mask}", None)) for image, mask in files.items()]
+    assert list(pairs(listing).items()) == [
+        (f"Images/{image}", (f"MASKS/{mask}", None)) for image, mask in files.items()
+    ]
     assert [sentence.split(":")[0] for sentence in listing.skipped] == ["Images/notes.txt"]
 
 
@@ -124,7 +146,7 @@ def test_names_as_people_save_them(tmp_path):
     ("patterns", "wanted"),
     [
         (["Tile {1,2}/{images,masks}/#.png"], {"Tile 1", "Tile 2"}),
-        (["{images,masks}/{ann,bob}/{may,june}/#.png"], {"ann", "bob"}),
+        (["{images,masks}/{eve,bob}/{may,june}/#.png"], {"eve", "bob"}),
         (["lgg/TCGA_{A,B}/#{,_mask}.tif"], {"lgg/TCGA_A", "lgg/TCGA_B"}),
         (["{north,south}_{images,masks}/#.png"], {"north_images", "south_images"}),
         (["{source,target}/{images,masks}/#.png"], {"source", "target"}),
@@ -139,11 +161,11 @@ def test_other_folders_are_groups(tmp_path, patterns, wanted):
 
 
 def test_a_second_copy_of_the_data_is_skipped(tmp_path):
-    touch(tmp_path, "{,download/}scans/{ann,bob}/#{,_mask}.tif")
+    touch(tmp_path, "{,download/}scans/{eve,bob}/#{,_mask}.tif")
     for path in tmp_path.rglob("*.tif"):
         write(path, path.parent.name + path.name)
     listing = find_labelled_images(tmp_path)
-    assert (groups(listing), listing.skipped) == ({"scans/ann", "scans/bob"}, ["download/ (8 files): a copy of scans/"])
+    assert (groups(listing), listing.skipped) == ({"scans/eve", "scans/bob"}, ["download/ (8 files): a copy of scans/"])
 
 
 def test_files_without_partners_are_problems_and_borrow_none(tmp_path):
@@ -152,16 +174,35 @@ def test_files_without_partners_are_problems_and_borrow_none(tmp_path):
     touch(tmp_path, "mid/{images,masks}/5.png", "beside/6{,_mask}.png", "beside/7_mask.png")
     listing = find_labelled_images(tmp_path)
     assert len(listing.files) == 4
-    for wanted in ["north_images/2.png has no mask", "south_masks/2.png has no image", "share one name", "east/images/4.png has no mask", "west/masks/4.png has no image", "7_mask.png has no image"]:
+    for wanted in [
+        "north_images/2.png has no mask",
+        "south_masks/2.png has no image",
+        "share one name",
+        "east/images/4.png has no mask",
+        "west/masks/4.png has no image",
+        "7_mask.png has no image",
+    ]:
         assert wanted in str(listing.problems)
 
 
 def test_whatever_is_not_used_is_named_in_few_lines(tmp_path):
-    touch(tmp_path, "train/{images,gt}/#.tif", "test/images/#.tif", "extra/{images,gt}/#.tif", "README.md", "docs/a/b.pdf")
-    touch(tmp_path, "train/images/#_superpixels.png", "train/gt_color/#.png", *(f"train/gt/{n}.xml" for n in range(300)))
+    touch(
+        tmp_path, "train/{images,gt}/#.tif", "test/images/#.tif", "extra/{images,gt}/#.tif", "README.md", "docs/a/b.pdf"
+    )
+    touch(
+        tmp_path, "train/images/#_superpixels.png", "train/gt_color/#.png", *(f"train/gt/{n}.xml" for n in range(300))
+    )
     listing = find_labelled_images(tmp_path)
     assert (len(pairs(listing)), listing.declared_by) == (2, "the folder train")
-    for wanted in ["test/ (2 files): the test images have no masks", "extra/", "README.md", "docs/", "superpixels", "gt_color/", "293 more .xml files"]:
+    for wanted in [
+        "test/ (2 files): the test images have no masks",
+        "extra/",
+        "README.md",
+        "docs/",
+        "superpixels",
+        "gt_color/",
+        "293 more .xml files",
+    ]:
         assert wanted in str(listing.skipped)
     assert len(listing.skipped) < 8
 
@@ -169,10 +210,18 @@ def test_whatever_is_not_used_is_named_in_few_lines(tmp_path):
 @pytest.mark.parametrize(
     ("patterns", "choice", "wanted"),
     [
-        (["{training,test}/images/#_training.tif", "{training,test}/1st_manual/#_manual1.gif", "{training,test}/mask/#_training_mask.gif"], {"masks": "1st_manual"}, "test/1st_manual/1_manual1.gif"),
+        (
+            [
+                "{training,test}/images/#_training.tif",
+                "{training,test}/1st_manual/#_manual1.gif",
+                "{training,test}/mask/#_training_mask.gif",
+            ],
+            {"masks": "1st_manual"},
+            "test/1st_manual/1_manual1.gif",
+        ),
         (["images/#.png", "{masks,labels}/#.png"], {"masks": "labels"}, "labels/1.png"),
         (["{images_rgb,images_raw,masks}/#.png"], {"images": "images_raw"}, "masks/1.png"),
-        (["#.png", "#_mask_{ann,bob}.png"], {"masks": "*_bob.png"}, "1_mask_bob.png"),
+        (["#.png", "#_mask_{eve,bob}.png"], {"masks": "*_bob.png"}, "1_mask_bob.png"),
         (["Image_#.jpg", "Image_#_{1st,2nd}HO.png"], {"images": "*.jpg", "masks": "*_1stHO.png"}, "Image_1_1stHO.png"),
         (["{train,test}{A,B}/#.png"], {"images": "*A", "masks": "*B"}, "testB/1.png"),
         (["{sem,drawn}/{train,test}/p#/1.png"], {"images": "sem", "masks": "drawn"}, "drawn/test/p1/1.png"),
@@ -205,15 +254,31 @@ def test_one_scene_and_its_strokes(tmp_path):
 
 def test_class_masks_are_preferred_and_numbered_ones_add_objects(tmp_path):
     touch(tmp_path, "city/leftImg8bit/#_leftImg8bit.png", "city/gtFine/#_gtFine_{color,instanceIds,labelIds}.png")
-    assert pairs(find_labelled_images(tmp_path / "city"))["leftImg8bit/1_leftImg8bit.png"][0] == "gtFine/1_gtFine_labelIds.png"
+    assert (
+        pairs(find_labelled_images(tmp_path / "city"))["leftImg8bit/1_leftImg8bit.png"][0]
+        == "gtFine/1_gtFine_labelIds.png"
+    )
     listing = find_labelled_images(touch(tmp_path / "busi", "benign (#){,_mask}.png", "benign (2)_mask_1.png"))
     assert [file.shapes for file in listing.files] == [None, (tmp_path / "busi/benign (2)_mask_1.png",)]
     assert not listing.skipped
 
 
 def test_voc(tmp_path):
-    voc = touch(tmp_path / "VOCdevkit/VOC2012", "JPEGImages/{a,b,c}#.jpg", "Segmentation{Class,Object}/{a,b}#.png", "Annotations/a#.xml")
-    for name, text in {"Segmentation/train": "a1\na2\n\nb1", "Segmentation/val": "b2", "Segmentation/trainval": "a1\na2\nb1\nb2", "Segmentation/test": "z9", "Main/train": "b2\nc1", "Main/val": "a1", "Main/cat_val": "a2 -1"}.items():
+    voc = touch(
+        tmp_path / "VOCdevkit/VOC2012",
+        "JPEGImages/{a,b,c}#.jpg",
+        "Segmentation{Class,Object}/{a,b}#.png",
+        "Annotations/a#.xml",
+    )
+    for name, text in {
+        "Segmentation/train": "a1\na2\n\nb1",
+        "Segmentation/val": "b2",
+        "Segmentation/trainval": "a1\na2\nb1\nb2",
+        "Segmentation/test": "z9",
+        "Main/train": "b2\nc1",
+        "Main/val": "a1",
+        "Main/cat_val": "a2 -1",
+    }.items():
         write(voc / f"ImageSets/{name}.txt", text)
     listing = find_labelled_images(tmp_path)
     assert splits(listing) == {"a1": "train", "a2": "train", "b1": "train", "b2": "val"}
@@ -222,8 +287,17 @@ def test_voc(tmp_path):
     assert "c1.jpg and VOCdevkit/VOC2012/JPEGImages/c2.jpg: not listed" in str(listing.skipped)
 
 
-@pytest.mark.parametrize("line", ["{}", "{} 1 1 1", "/home/me/images/{0}.jpg /home/me/masks/{0}.png", "images\\{}.JPG\r", "{0}.png,{0}.png"])
-@pytest.mark.parametrize("names", [("train.txt", "test.txt"), ("annotations/trainval.txt", "annotations/test.txt"), ("train_list.csv", "test_list.csv")])
+@pytest.mark.parametrize(
+    "line", ["{}", "{} 1 1 1", "/home/me/images/{0}.jpg /home/me/masks/{0}.png", "images\\{}.JPG\r", "{0}.png,{0}.png"]
+)
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("train.txt", "test.txt"),
+        ("annotations/trainval.txt", "annotations/test.txt"),
+        ("train_list.csv", "test_list.csv"),
+    ],
+)
 def test_lists_among_the_data(tmp_path, line, names):
     touch(tmp_path, "images/{a,b,c}.jpg", "masks/{a,b,c}.png")
     for name, stem in zip(names, "ab", strict=True):
@@ -242,7 +316,10 @@ def test_lists_may_divide_a_folder_but_not_contradict_each_other(tmp_path):
 
 
 def coco(path, files, outlined=True):
-    shapes = [{"image_id": n, "category_id": 1} | ({"segmentation": [[0, 0, 3, 0, 3, 3]]} if outlined else {}) for n in range(len(files))]
+    shapes = [
+        {"image_id": n, "category_id": 1} | ({"segmentation": [[0, 0, 3, 0, 3, 3]]} if outlined else {})
+        for n in range(len(files))
+    ]
     images = [{"id": n, "file_name": file, "height": 4, "width": 4} for n, file in enumerate(files)]
     write(path, {"images": images, "annotations": shapes, "categories": [{"id": 1, "name": "thing"}]})
 
@@ -283,7 +360,9 @@ def test_coco_files_that_are_not_used_or_clash(tmp_path):
     assert splits(find_labelled_images(tmp_path, "images", "val.json")) == {"a": "val"}
 
 
-@pytest.mark.parametrize(("images", "labels"), [("", ""), ("images/", "masks/"), ("images/", "images/"), ("img/", "json/")])
+@pytest.mark.parametrize(
+    ("images", "labels"), [("", ""), ("images/", "masks/"), ("images/", "images/"), ("img/", "json/")]
+)
 def test_labelme(tmp_path, images, labels):
     touch(tmp_path, f"{images}{{a,b,c}}.jpg")
     write(tmp_path / f"{labels}a.json", {"shapes": []}), write(tmp_path / f"{labels}b.json", "{")
@@ -306,10 +385,18 @@ def four(tmp_path):
 @pytest.mark.parametrize(
     ("suffix", "content", "fold"),
     [
-        ("json", {"train": ["01"], "validation": ["images/02.jpg"], "Test": ["C:\\data\\images\\03.JPG"], "seed": 1}, 0),
+        (
+            "json",
+            {"train": ["01"], "validation": ["images/02.jpg"], "Test": ["C:\\data\\images\\03.JPG"], "seed": 1},
+            0,
+        ),
         ("json", {"splits": {"train": {"images/01.jpg": "digest"}, "val": [2], "test": ["03.png"]}}, 0),
         ("json", {"01": "train", "02": "val", "03": "test"}, 0),
-        ("json", [{"file": "01", "split": "train"}, {"file": "02", "split": "val"}, {"file": "03", "split": "test"}], 0),
+        (
+            "json",
+            [{"file": "01", "split": "train"}, {"file": "02", "split": "val"}, {"file": "03", "split": "test"}],
+            0,
+        ),
         ("json", [{"train": ["02"]}, {"train": ["01"], "val": ["02"], "test": ["03"]}], 1),
         ("json", {"fold_1": ["01"], "fold_2": ["02"], "test": ["03"]}, 2),
         ("csv", "image,split\n01.jpg,train\n02.jpg,val\n03.jpg,test\n04.jpg,\n", 0),
@@ -330,13 +417,16 @@ def test_split_files(tmp_path, four, suffix, content, fold):
 @pytest.mark.parametrize("content", [{"0": ["01", "02"], "1": ["03", "04"]}, [["01", "02"], ["03", "04"]]])
 def test_a_fold_is_the_test_split(tmp_path, four, content):
     listing = apply_split_file(four, write(tmp_path / "folds.json", content), 1)
-    assert (list(splits(listing).values()), listing.declared_by) == (["train", "train", "test", "test"], "fold 1 of folds.json")
+    assert (list(splits(listing).values()), listing.declared_by) == (
+        ["train", "train", "test", "test"],
+        "fold 1 of folds.json",
+    )
 
 
 def test_a_split_file_may_name_groups_but_no_namesakes(tmp_path):
-    listing = find_labelled_images(touch(tmp_path, "{ann,bob}/{images,masks}/#.png"))
-    listing = apply_split_file(listing, write(tmp_path / "split.json", {"train": ["ann"], "test": ["bob/2"]}))
-    assert [file.split for file in listing.files] == ["train", "train", "test"]
+    listing = find_labelled_images(touch(tmp_path, "{eve,bob}/{images,masks}/#.png"))
+    listing = apply_split_file(listing, write(tmp_path / "split.json", {"train": ["eve"], "test": ["bob/2"]}))
+    assert [file.split for file in listing.files] == ["test", "train", "train"]
     with pytest.raises(UserError, match="add its folder"):
         apply_split_file(listing, write(tmp_path / "split.json", {"train": ["1"]}))
 
@@ -362,7 +452,9 @@ def test_a_wrong_split_file_is_refused(tmp_path, four, suffix, content, message)
 
 def test_images_to_work_on(tmp_path):
     touch(tmp_path, "new/{a.png,a_mask.png,b.HEIC,day/c.TIF,day/c.tfw,masks/a.png,out/a.png}", "masks/d.png")
-    found, skipped = find_images([tmp_path / "new", tmp_path / "new/a.png", tmp_path / "masks/d.png"], tmp_path / "new/out")
+    found, skipped = find_images(
+        [tmp_path / "new", tmp_path / "new/a.png", tmp_path / "masks/d.png"], tmp_path / "new/out"
+    )
     assert [name.as_posix() for _, name in found] == ["a.png", "day/c.TIF", "d.png"]
     assert [name in str(skipped) for name in ["a_mask.png", "b.HEIC", "masks/", "c.tfw"]] == [True, True, True, False]
     with pytest.raises(UserError, match="does not exist"):

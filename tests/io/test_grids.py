@@ -34,7 +34,7 @@ def test_a_mismatch_names_its_cause(crs, change, cause):
 
 @pytest.mark.parametrize(("code", "area"), [(32633, 100), (2263, 100 * 0.3048**2), (4326, None), (3857, None)])
 def test_ground_area_is_given_only_where_it_is_known(code, area):
-    assert Grid(CRS.from_epsg(code), GRID.transform).pixel_area_m2 == pytest.approx(area, rel=1e-4)
+    assert Grid(CRS.from_epsg(code), GRID.transform).pixel_area_m2 == (area and pytest.approx(area, rel=1e-4))
 
 
 def test_control_points_are_kept_scaled_and_pickled(tmp_path):

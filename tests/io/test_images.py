@@ -98,7 +98,9 @@ def test_a_file_cut_short_is_named(tmp_path, suffix, kept):
 @pytest.mark.parametrize("side", [40_000, 1_000_000])
 def test_the_pixel_limit_is_checked_before_decoding(tmp_path, side):
     data = imagecodecs.png_encode(RGB)
-    (tmp_path / "a.png").write_bytes(data[:8] + chunk(b"IHDR", struct.pack(">II", side, side) + data[24:29]) + data[33:])
+    (tmp_path / "a.png").write_bytes(
+        data[:8] + chunk(b"IHDR", struct.pack(">II", side, side) + data[24:29]) + data[33:]
+    )
     with pytest.raises(UserError, match="past the limit"):
         open_image(tmp_path / "a.png")
 

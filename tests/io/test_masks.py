@@ -42,7 +42,8 @@ def test_a_palette_gives_entries_and_colours(tmp_path, suffix):
 @pytest.mark.parametrize("bands", [1, 3])
 def test_numbers_of_any_type_in_one_band_or_three_equal_ones(tmp_path, dtype, bands):
     numbers = NUMBERS.astype(int) * (60 if dtype[1] == "1" else 500) - (dtype[0] != "u")
-    tifffile.imwrite(tmp_path / "a.tif", np.dstack([numbers] * bands).astype(dtype).squeeze())
+    kind = "rgb" if bands == 3 else "minisblack"
+    tifffile.imwrite(tmp_path / "a.tif", np.dstack([numbers] * bands).astype(dtype).squeeze(), photometric=kind)
     np.testing.assert_array_equal(field(read_mask(tmp_path / "a.tif"), "grey"), numbers)
 
 

@@ -97,7 +97,12 @@ def test_a_cube_with_two_readings_is_refused(tmp_path, shape):
 
 @pytest.mark.parametrize(
     ("shape", "write"),
-    [((5, 2), array(axes="TCYX", imagej=True)), ((2, 5), array(axes="ZCYX", ome=True)), ((5, 2), array()), ((5, 3), array())],
+    [
+        ((5, 2), array(axes="TCYX", imagej=True)),
+        ((2, 5), array(axes="ZCYX", ome=True)),
+        ((5, 2), array()),
+        ((5, 3), array(photometric="rgb", planarconfig="separate")),
+    ],
 )
 def test_a_hyperstack_is_refused_unless_planes_are_chosen(tmp_path, shape, write):
     write(path := tmp_path / "movie.tif", first(CUBE)[: np.prod(shape)].reshape(*shape, 40, 48))
@@ -135,9 +140,9 @@ def test_near_infrared_is_not_alpha(tmp_path, write, collar):
 
 
 @pytest.mark.parametrize("write", ALPHA_WRITERS)
-def test_true_alpha_is_dropped_and_marks_no_data_in_a_geotiff(tmp_path, write):
-    alpha = np.full((40, 48), 255, np.uint8)
-    alpha[:9], alpha[9] = 0, 77
+@pytest.mark.parametrize("fade", [2, 30])
+def test_true_alpha_is_dropped_and_marks_no_data_in_a_geotiff(tmp_path, write, fade):
+    alpha = np.uint8(np.clip((np.indices((40, 48))[0] - 8) / fade, 0, 1) * 255)
     write(tmp_path / "a.tif", np.dstack([BYTES[..., :3], alpha]))
     raster = open_image(tmp_path / "a.tif")
     assert (raster.flags_last_band_as_alpha, raster.dropped_alpha, raster.is_colour) == (False, True, True)

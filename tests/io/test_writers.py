@@ -10,6 +10,8 @@ from glcmnet.io.images import open_image
 from glcmnet.io.masks import read_mask
 from glcmnet.io.writers import NO_LABEL, band_writer, mask_suffix, mask_writer
 
+pytestmark = pytest.mark.filterwarnings("error")
+
 GRID = Grid(**UTM)
 COLOURS = np.uint8([[10, 20, 30], [40, 50, 60], [70, 80, 90]])
 

@@ -16,6 +16,13 @@ def is_coco(content: Mapping[str, Any]) -> bool:
     return "annotations" in content and "images" in content
 
 
+def without_side_files(files: list[Path]) -> list[Path]:
+    """Leave out COCO's captions and key points where its instances, which cover the same images, are there."""
+    if not any(folded(path.name).startswith("instances_") for path in files):
+        return files
+    return [path for path in files if not folded(path.name).startswith(("captions_", "person_keypoints_"))]
+
+
 def add_coco(
     findings: Findings,
     contents: Mapping[Path, dict[str, Any]],
@@ -76,9 +83,9 @@ def _image(
 
     def rank(picture: Path) -> tuple[int, ...]:
         folder = folders[picture.parent]
-        ending = shared_length([name.parts[::-1], folder.parts[::-1] and (name.name, *folder.parts[::-1])])
+        ending = shared_length([name.parent.parts[::-1], folder.parts[::-1]])
         return (
-            max(ending, 1),
+            ending,
             folder.split == split,
             *home.nearness(folder),
             len(own_words & folder.words),

@@ -6,7 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from glcmnet.console import UserError
-from glcmnet.data.layouts.names import KNOWN, SPLIT_WORDS, folder_words, is_plain, role_of, split_of
+from glcmnet.data.layouts.names import (
+    KNOWN,
+    SPLIT_WORDS,
+    folder_words,
+    is_plain,
+    joins_train_and_val,
+    role_of,
+    split_of,
+)
 from glcmnet.io.images import IMAGE_SUFFIXES
 
 _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "@eadir")
@@ -83,10 +91,10 @@ def describe(root: Path, files: Iterable[Path], given: Mapping[Path, str]) -> di
     files = list(files)
     parts = {folder: below(folder, root).parts for folder in dict.fromkeys(file.parent for file in files)}
     pictured = [parts[folder] for folder in {file.parent for file in files if is_picture(file)}]
-    wrappers = shared_length(pictured)
-    # A name such as "fatigue_test" or "val2017" declares a split only among others that make it plain.
+    wrappers = shared_length([*pictured, *filter(None, parts.values())])
+    # A name such as "fatigue_test" or "val2017" declares a split only beside the name of another.
     named = {split_of(folder_words(part)) for path in pictured for part in path} - {None}
-    trusting = "train" in named and len(named) > 1
+    trusting = len(named) > 1
     described = {}
     for folder, path in parts.items():
         anchor = next((above for above in (folder, *folder.parents) if above in given), None)
@@ -103,17 +111,23 @@ def _describe(parts: tuple[str, ...], wrappers: int, trusting: bool, forced: tup
     if forced:
         is_certain, (role, depth) = True, forced
 
-    splits = [(is_plain(name), at) for at, name in enumerate(names) if split_of(name) and (trusting or is_plain(name))]
-    split_depth = max(splits)[1] if splits else -1
+    # A part that wraps all the data, or that stands for train and val alike, yields to any other.
+    splits = [
+        (at >= wrappers and not joins_train_and_val(name), is_plain(name), at)
+        for at, name in enumerate(names)
+        if split_of(name) and (trusting or is_plain(name))
+    ]
+    split_depth = max(splits)[-1] if splits else -1
     own, place, role_words = [], [], set()
     for at, name in enumerate(names):
         gives_role = at == depth or (role is not None and role_of(name) == role and (is_plain(name) or not is_certain))
         if gives_role:
             role_words |= {word for word in name if word not in SPLIT_WORDS and not word.isdecimal()}
         rest = tuple(word for word in name if word not in KNOWN)
-        if not gives_role and not split_of(name) and (role_of(name) or not name):
+        is_label = gives_role or split_of(name)
+        if not is_label and (role_of(name) or not name):
             rest = name or (parts[at],)  # such as target/images beside source/images
-        own.append(rest)
+        own.append(rest if is_label else rest or name)
         if rest and not gives_role and not (forced and at < depth):
             place.append(rest)
     split = split_of(names[split_depth]) if splits else None

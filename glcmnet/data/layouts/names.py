@@ -8,7 +8,7 @@ SPLITS = ("train", "val", "test")
 
 SPLIT_WORDS = (
     dict.fromkeys(["train", "training", "trainval"], "train")
-    | dict.fromkeys(["val", "valid", "validation", "validate", "eval"], "val")
+    | dict.fromkeys(["val", "valid", "validation", "validate", "eval", "dev"], "val")
     | dict.fromkeys(["test", "testing", "holdout"], "test")
 )
 
@@ -28,8 +28,9 @@ SIDE_WORDS = _with_plurals(
 )
 """They mark masks that come with the class masks, and are used only where there are no others."""
 _FILLERS = _with_plurals(
-    "data dataset set dir folder split part list file class id fine ground raw rgb png jpg tif"
-) | {*("and", "jpeg", "tiff", "semantic", "default", "prepped", "st", "nd", "rd")}
+    "data dataset set dir folder split part list file class id fine ground raw rgb png jpg jpeg tif tiff json and "
+    "semantic default prepped crop st nd rd"
+)
 KNOWN = frozenset({*SPLIT_WORDS, *MASK_WORDS, *IMAGE_WORDS, *SIDE_WORDS, *_FILLERS})
 
 _RESPELT = [
@@ -37,7 +38,6 @@ _RESPELT = [
     (re.compile(r"^(images|labels) ?tr$"), r"\1 train"),
     (re.compile(r"^(images|labels) ?ts$"), r"\1 test"),
     (re.compile(r"^(train|val|test)[ _-]?labs?$"), r"\1 label"),
-    (re.compile(r"\b[123](st|nd|rd)(?![a-z])"), r"\1"),
 ]
 
 
@@ -85,6 +85,10 @@ def split_of(name: tuple[str, ...]) -> str | None:
     """Return the split that a name stands for. One that names both train and val is train."""
     found = {SPLIT_WORDS[word] for word in name if word in SPLIT_WORDS}
     return "train" if found == {"train", "val"} else found.pop() if len(found) == 1 else None
+
+
+def joins_train_and_val(name: tuple[str, ...]) -> bool:
+    return "trainval" in name or {SPLIT_WORDS.get(word) for word in name} >= {"train", "val"}
 
 
 def is_plain(name: tuple[str, ...]) -> bool:

@@ -102,7 +102,8 @@ class Images:
         images = [image for image in images if rank(image) == best]
         if len({image.parent for image in images}) > 1:
             raise UserError(
-                f"{mask} may be the mask of {joined(images[:2]).replace(' and ', ' or of ')}: name the images' folder in data.images, and the masks' in data.masks"
+                f"{mask} may be the mask of {images[0]} or of {images[-1]}: "
+                "name the images' folder in data.images, and the masks' in data.masks"
             )
         return images
 
