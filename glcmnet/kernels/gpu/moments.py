@@ -1,32 +1,142 @@
-"""Means and central moments, from float64 window sums of tables. They are exact for hard pairs."""
+"""Means and central moments, from window sums of tables.
 
+Sums are integers wherever the tables allow it. They are then exact, so a variance loses nothing to cancellation,
+and no float64 is needed.
+"""
+
+import torch
 import triton
 import triton.language as tl
+from torch import Tensor
 
-from glcmnet.kernels.gpu.tiles import (
-    Layout,
-    box_sums,
-    locate,
-    map_start,
-    pair_counts,
+from glcmnet.kernels.gpu.plans import Summands
+from glcmnet.kernels.gpu.slots import (
+    Slots,
+    divide,
+    find_windows,
+    kernel,
+    power_of_two,
     pull_on_levels,
     read_pairs,
-    weights_of,
+    weigh,
 )
 
-
-@triton.jit
-def _table(summands: tl.tensor, number: tl.tensor, at: Layout) -> tl.tensor:
-    return summands + number // 8 * 8 * (at.levels * at.levels + 1) + number % 8
+_BAND = 8
+"""Rows that one lane sums, which share most of what it reads."""
 
 
-@triton.jit
-def _sum(table: tl.tensor, at: Layout, cells: tl.tuple, a: tl.tensor, b: tl.tensor, SOFT: tl.constexpr) -> tl.tensor:
-    values = tl.load(table + 8 * cells[0])
+def forward(slots: Slots, summands: Summands) -> Tensor:
+    """Write the means and moments to the maps, and return each window's number of pairs."""
+    counts, sums = slots.scratch(1), _column_sums(slots, summands, len(summands.units))
+    slots.launch(finish_moments, slots.span, sums=sums, counts=counts, **summands.settings)
+    return counts
+
+
+def backward(slots: Slots, summands: Summands, grads: dict[str, Tensor]) -> Tensor:
+    """Add the gradients of the means and moments to ``grads``, and return each window's number of pairs."""
+    fields = len(summands.units)
+    counts, sums = slots.scratch(1), _column_sums(slots, summands, summands.curved)
+    slopes = slots.scratch(fields - 1, torch.float64 if sums.is_floating_point() else torch.float32)
+    slots.launch(moment_slopes, slots.span, sums=sums, counts=counts, slopes=slopes, **summands.settings)
+    if fields > 1:
+        spread = _sum_down(slots, slopes)
+        slots.launch(pull_moments, slots.size, power_of_two(fields), spread=spread, **grads, **summands.settings)
+    return counts
+
+
+def _column_sums(slots: Slots, summands: Summands, fields: int) -> Tensor:
+    values, block = slots.scratch(fields, summands.sum_type), power_of_two(fields)
+    slots.launch(tabulate_pairs, slots.span, block, values=values, FIELDS=fields, BLOCK=block, **summands.settings)
+    return _sum_down(slots, values)
+
+
+def _sum_down(slots: Slots, values: Tensor) -> Tensor:
+    sums, width = torch.empty_like(values), slots.settings["width"]
+    count = -(-slots.span // (_BAND * width)) * width
+    slots.launch(sum_down, count, copies=len(values), values=values, sums=sums, fields=len(values), BAND=_BAND)
+    return sums
+
+
+@kernel
+def tabulate_pairs(
+    first: tl.tensor,
+    second: tl.tensor,
+    table: tl.tensor,
+    values: tl.tensor,
+    to_own: tl.tensor,
+    to_partner: tl.tensor,
+    size: tl.tensor,
+    levels: tl.tensor,
+    margin: tl.tensor,
+    span: tl.tensor,
+    FIELDS: tl.constexpr,
+    BLOCK: tl.constexpr,
+    PITCH: tl.constexpr,
+    ONE: tl.constexpr,
+    SOFT: tl.constexpr,
+    LANES: tl.constexpr,
+) -> None:
+    """Write each pair's value of the first ``FIELDS`` summands, a plane for each."""
+    slot, field = tl.program_id(0) * LANES + tl.arange(0, LANES), tl.arange(0, BLOCK)[:, None]
+    _, cells, a, b = read_pairs(first, second, slot - margin, to_own, to_partner, size, levels, SOFT)
+    lower = tl.load(table + (cells[0] * PITCH + field))
+    value = lower.to(values.dtype.element_ty)
     if SOFT:
-        lower, mixed, upper = weights_of(a.to(tl.float64), b.to(tl.float64))
-        values = values * lower + tl.load(table + 8 * cells[1]) * mixed + tl.load(table + 8 * cells[2]) * upper
-    return box_sums(values, at, "ieee")
+        weights = weigh(a, b, ONE, lower.dtype)
+        value *= ONE
+        for part in tl.static_range(1, 3):
+            rise = tl.load(table + (cells[part] * PITCH + field)) - lower
+            value += rise.to(value.dtype) * weights[part].to(value.dtype)
+    tl.store(values + field.to(tl.int64) * span + slot, value, field < FIELDS)
+
+
+@kernel
+def sum_down(
+    values: tl.tensor,
+    sums: tl.tensor,
+    fields: tl.tensor,
+    width: tl.tensor,
+    span: tl.tensor,
+    ROWS: tl.constexpr,
+    BAND: tl.constexpr,
+    LANES: tl.constexpr,
+) -> None:
+    """Add to each slot the ``ROWS`` − 1 slots below it."""
+    start, lane = (tl.program_id(0) % fields).to(tl.int64) * span, tl.program_id(0) // fields * LANES + tl.arange(0, LANES)
+    values, sums, top = values + start, sums + start, lane + lane // width * (BAND - 1) * width
+    column: tl.tuple = ()
+    for row in tl.static_range(BAND + ROWS - 1):
+        slot = top + row * width
+        column += (tl.load(values + slot, slot < span, other=0),)
+    for row in tl.static_range(BAND):
+        slot, total = top + row * width, column[row]
+        for below in tl.static_range(1, ROWS):
+            total += column[row + below]
+        tl.store(sums + slot, total, slot < span)
+
+
+@triton.jit
+def _sum_across(
+    sums: tl.tensor, span: tl.tensor, is_window: tl.tensor, FIELDS: tl.constexpr, COLUMNS: tl.constexpr
+) -> tl.tuple:
+    """Return each summand's window sums, given its sums down columns."""
+    totals: tl.tuple = ()
+    for _ in tl.static_range(FIELDS):
+        total = tl.load(sums, is_window, other=0)
+        for column in tl.static_range(1, COLUMNS):
+            total += tl.load(sums + column, is_window, other=0)
+        totals += (total,)
+        sums += span
+    return totals
+
+
+@triton.jit
+def _covariance(whole: tl.tensor, x: tl.tensor, y: tl.tensor, xy: tl.tensor, real: tl.tensor) -> tl.tensor:
+    """``whole`` is the sum of 1, and ``real`` the same as a float. Whole levels come off first, which is exact."""
+    near_x, near_y = (x.to(real.dtype) / real + 0.5).to(tl.int32), (y.to(real.dtype) / real + 0.5).to(tl.int32)
+    rest_x, rest_y = x - near_x * whole, y - near_y * whole
+    rest = (xy - near_y * x - near_x * rest_y).to(real.dtype)
+    return rest / real - (rest_x.to(real.dtype) / real) * (rest_y.to(real.dtype) / real)
 
 
 @triton.jit
@@ -41,109 +151,143 @@ def _shifted(count: tl.tensor, s1: tl.tensor, s2: tl.tensor, s3: tl.tensor, s4: 
 
 
 @triton.jit
-def _centred(
-    summands: tl.tensor,
-    recipe: tl.tensor,
-    at: Layout,
-    cells: tl.tuple,
-    a: tl.tensor,
-    b: tl.tensor,
-    count: tl.tensor,
-    s1: tl.tensor,
-    SOFT: tl.constexpr,
-) -> tl.tuple:
-    """Return the second, third and fourth central moments."""
-    s2 = _sum(_table(summands, tl.load(recipe + 3), at), at, cells, a, b, SOFT)
-    s3 = _sum(_table(summands, tl.load(recipe + 4), at), at, cells, a, b, SOFT)
-    s4 = _sum(_table(summands, tl.load(recipe + 5), at), at, cells, a, b, SOFT)
-    divisor = tl.maximum(count, 1)
-    # Shifting by a whole number first is exact, and leaves little to cancel in the second shift.
-    s1, s2, s3, s4 = _shifted(count, s1, s2, s3, s4, tl.floor(s1 / divisor + 0.5))
-    s1, s2, s3, s4 = _shifted(count, s1, s2, s3, s4, s1 / divisor)
-    return s2 / divisor, s3 / divisor, s4 / divisor
+def _central(count: tl.tensor, s1: tl.tensor, s2: tl.tensor, s3: tl.tensor, s4: tl.tensor, real: tl.tensor) -> tl.tuple:
+    """Return the second, third and fourth central moments, from float64 sums."""
+    s1, s2, s3, s4 = _shifted(count, s1, s2, s3, s4, tl.floor(s1 / real + 0.5))
+    s1, s2, s3, s4 = _shifted(count, s1, s2, s3, s4, s1 / real)
+    return s2 / real, s3 / real, s4 / real
 
 
-@triton.jit
-def moments_forward(
-    first: tl.tensor,
-    second: tl.tensor,
-    out: tl.tensor,
-    at: Layout,
-    summands: tl.tensor,
-    recipes: tl.tensor,
+@kernel
+def finish_moments(
+    sums: tl.tensor,
+    counts: tl.tensor,
+    maps: tl.tensor,
+    size: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
+    margin: tl.tensor,
+    span: tl.tensor,
+    out_height: tl.tensor,
+    out_width: tl.tensor,
+    plane_step: tl.tensor,
+    map_step: tl.tensor,
     RECIPES: tl.constexpr,
-    SOFT: tl.constexpr,
-    SIDE: tl.constexpr,
+    UNITS: tl.constexpr,
+    PAIR: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    STRIDE: tl.constexpr,
+    LANES: tl.constexpr,
 ) -> None:
-    pairs, is_pair, windows, is_window = locate(at, SIDE)
-    valid, cells, a, b = read_pairs(first, second, at, pairs, is_pair, SOFT)
-    count = pair_counts(valid, at).to(tl.float64)
-    inverse = 1 / tl.maximum(count, 1)
-    for number in range(RECIPES):
-        recipe = recipes + 7 * number
-        order, x = tl.load(recipe + 1), _sum(_table(summands, tl.load(recipe + 2), at), at, cells, a, b, SOFT)
-        value = x * inverse
-        if order == 2:
-            y = _sum(_table(summands, tl.load(recipe + 3), at), at, cells, a, b, SOFT)
-            xy = _sum(_table(summands, tl.load(recipe + 4), at), at, cells, a, b, SOFT)
-            value = (count * xy - x * y) * inverse * inverse
-            if tl.load(recipe + 6) != 0:  # soft sums round, and a variance is never negative
+    slot = tl.program_id(0) * LANES + tl.arange(0, LANES)
+    is_window, place = find_windows(slot - margin, size, height, width, out_height, out_width, plane_step, STRIDE)
+    totals = _sum_across(sums + slot, span, is_window, len(UNITS), COLUMNS)
+    real = tl.maximum(totals[0], PAIR).to(tl.float64 if totals[0].dtype.is_fp64() else tl.float32)
+    tl.store(counts + slot, real * (1 / PAIR))
+    for number in tl.static_range(len(RECIPES)):
+        x, y, xy = totals[RECIPES[number][2]], totals[RECIPES[number][3]], totals[RECIPES[number][4]]
+        if RECIPES[number][1] == 1:
+            value = divide(x.to(real.dtype), real) * UNITS[RECIPES[number][2]]
+        elif RECIPES[number][1] == 2:
+            value = _covariance(totals[0], x, y, xy, real)
+            if RECIPES[number][6]:  # a variance, which rounding must not make negative
                 value = tl.maximum(value, 0)
-        elif order > 2:
-            central = _centred(summands, recipe, at, cells, a, b, count, x, SOFT)
-            value = tl.where(order == 3, central[1], central[2])
-        tl.store(out + map_start(at, tl.load(recipe)) + windows, value, is_window)
+        else:
+            value = _central(totals[0], x, y, xy, totals[RECIPES[number][5]], real)[RECIPES[number][1] - 2]
+        tl.store(maps + map_step.to(tl.int64) * RECIPES[number][0] + place, value, is_window)
 
 
-@triton.jit
-def _pull(pulls: tl.tuple, by_window: tl.tensor, table: tl.tensor, at: Layout, cells: tl.tuple) -> tl.tuple:
-    """Add one summand's part. A pair's weights add up to 1, so pulls count from its lower cell."""
-    spread, lower = box_sums(by_window, at, "ieee", True), tl.load(table + 8 * cells[0])
-    return (
-        pulls[0] + spread * (tl.load(table + 8 * cells[1]) - lower),
-        pulls[1] + spread * (tl.load(table + 8 * cells[2]) - lower),
-    )
+@kernel
+def moment_slopes(
+    sums: tl.tensor,
+    counts: tl.tensor,
+    slopes: tl.tensor,
+    maps: tl.tensor,
+    size: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
+    margin: tl.tensor,
+    span: tl.tensor,
+    out_height: tl.tensor,
+    out_width: tl.tensor,
+    plane_step: tl.tensor,
+    map_step: tl.tensor,
+    RECIPES: tl.constexpr,
+    UNITS: tl.constexpr,
+    CURVED: tl.constexpr,
+    PAIR: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    STRIDE: tl.constexpr,
+    LANES: tl.constexpr,
+) -> None:
+    """Write the gradient by each window's sum of each summand but the first. It is 0 where there is no window."""
+    slot = tl.program_id(0) * LANES + tl.arange(0, LANES)
+    is_window, place = find_windows(slot - margin, size, height, width, out_height, out_width, plane_step, STRIDE)
+    totals = _sum_across(sums + slot, span, is_window, CURVED, COLUMNS)
+    real = tl.maximum(totals[0], PAIR).to(slopes.dtype.element_ty)
+    tl.store(counts + slot, real * (1 / PAIR))
+
+    # For each recipe, the derivatives by the means of its summands.
+    terms: tl.tuple = ()
+    for number in tl.static_range(len(RECIPES)):
+        upstream = tl.load(maps + map_step.to(tl.int64) * RECIPES[number][0] + place, is_window, other=0)
+        if RECIPES[number][1] == 1:
+            terms += ((upstream,),)
+        else:
+            x, y = totals[RECIPES[number][2]], totals[RECIPES[number][3]]
+            mean = x.to(real.dtype) / real
+            if RECIPES[number][1] == 2:
+                terms += ((-upstream * (y.to(real.dtype) / real), -upstream * mean, upstream),)
+            else:
+                square, central = mean * mean, _central(totals[0], x, y, totals[RECIPES[number][4]], x, real)
+                if RECIPES[number][1] == 3:
+                    terms += ((upstream * 3 * (square - central[0]), upstream * -3 * mean, upstream),)
+                else:
+                    by_x = upstream * -4 * (square * mean + central[1])
+                    terms += ((by_x, upstream * 6 * square, upstream * -4 * mean, upstream),)
+
+    slopes, inverse = slopes + slot, 1 / real
+    for field in tl.static_range(1, len(UNITS)):
+        slope = tl.full([LANES], 0, real.dtype)
+        for number in tl.static_range(len(RECIPES)):
+            for term in tl.static_range(len(terms[number])):
+                if RECIPES[number][2 + term] == field:
+                    slope += terms[number][term]
+        tl.store(slopes, slope * inverse * UNITS[field])
+        slopes += span
 
 
-@triton.jit
-def moments_backward(
+@kernel
+def pull_moments(
     first: tl.tensor,
     second: tl.tensor,
-    grad: tl.tensor,
+    table: tl.tensor,
+    spread: tl.tensor,
     grad_first: tl.tensor,
     grad_second: tl.tensor,
-    at: Layout,
-    summands: tl.tensor,
-    recipes: tl.tensor,
-    RECIPES: tl.constexpr,
-    SOFT: tl.constexpr,
-    SIDE: tl.constexpr,
+    to_own: tl.tensor,
+    to_partner: tl.tensor,
+    size: tl.tensor,
+    levels: tl.tensor,
+    width: tl.tensor,
+    margin: tl.tensor,
+    span: tl.tensor,
+    UNITS: tl.constexpr,
+    PITCH: tl.constexpr,
+    ONE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    LANES: tl.constexpr,
 ) -> None:
-    pairs, is_pair, windows, is_window = locate(at, SIDE)
-    valid, cells, a, b = read_pairs(first, second, at, pairs, is_pair, SOFT)
-    count = pair_counts(valid, at).to(tl.float64)
-    inverse, zero = 1 / tl.maximum(count, 1), tl.zeros((SIDE, SIDE), tl.float64)
-    pulls = zero, zero
-    for number in range(RECIPES):
-        recipe = recipes + 7 * number
-        order, x_table = tl.load(recipe + 1), _table(summands, tl.load(recipe + 2), at)
-        upstream = tl.load(grad + map_start(at, tl.load(recipe)) + windows, is_window, other=0) * inverse
-        if order == 1:
-            pulls = _pull(pulls, upstream, x_table, at, cells)
-        else:
-            y_table, xy_table = _table(summands, tl.load(recipe + 3), at), _table(summands, tl.load(recipe + 4), at)
-            x = _sum(x_table, at, cells, a, b, SOFT)
-            mean = x * inverse
-            # The moment's derivatives by the means of its summands.
-            if order == 2:
-                by_x, by_y, by_xy = -_sum(y_table, at, cells, a, b, SOFT) * inverse, -mean, zero + 1
-            else:
-                central, square = _centred(summands, recipe, at, cells, a, b, count, x, SOFT), mean * mean
-                by_x = tl.where(order == 3, 3 * (square - central[0]), -4 * (square * mean + central[1]))
-                by_y, by_xy = tl.where(order == 3, -3 * mean, 6 * square), tl.where(order == 3, zero + 1, -4 * mean)
-                if order == 4:
-                    pulls = _pull(pulls, upstream, _table(summands, tl.load(recipe + 5), at), at, cells)
-            pulls = _pull(pulls, upstream * by_x, x_table, at, cells)
-            pulls = _pull(pulls, upstream * by_y, y_table, at, cells)
-            pulls = _pull(pulls, upstream * by_xy, xy_table, at, cells)
-    pull_on_levels(grad_first, grad_second, at, pairs, valid, a, b, (zero, pulls[0], pulls[1]))
+    """Gather the slopes of the windows that hold each pair. ``spread`` has them summed down the columns."""
+    pair, field = tl.program_id(0) * LANES + tl.arange(0, LANES), tl.arange(0, PITCH)[:, None]
+    valid, cells, a, b = read_pairs(first, second, pair, to_own, to_partner, size, levels, True)
+    spread += (field - 1).to(tl.int64) * span + (pair + (margin - (ROWS - 1) * width))
+    is_field = (field > 0) & (field < len(UNITS))
+    slope = tl.load(spread, is_field, other=0)
+    for column in tl.static_range(1, COLUMNS):
+        slope += tl.load(spread - column, is_field, other=0)
+    lower = tl.load(table + (cells[0] * PITCH + field))
+    mixed = tl.sum(slope * (tl.load(table + (cells[1] * PITCH + field)) - lower), 0) * ONE
+    upper = tl.sum(slope * (tl.load(table + (cells[2] * PITCH + field)) - lower), 0) * ONE
+    pull_on_levels(grad_first + (pair + to_own), grad_second + (pair + to_partner), valid, a, b, mixed, upper)
