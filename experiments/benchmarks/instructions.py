@@ -27,7 +27,7 @@ from triton.backends.compiler import GPUTarget
 from glcmnet import GLCM
 from glcmnet.kernels.gpu import backend
 from glcmnet.kernels.statistics import Geometry, Request
-from glcmnet.layer.operators import plan
+from glcmnet.layer.features import plan
 
 BATCH = 16, 512, 512
 TRIPS = {"slide_windows": lambda given: (given["strip"] - 1) * given["STRIDE"] + given["ROWS"]}

@@ -36,7 +36,7 @@ def choose_backend(options: Options, images: Tensor) -> str:
     if torch.compiler.is_exporting() and not torch.compiler.is_dynamo_compiling():
         return "torch"
     if images.is_cuda and _HAS_TRITON and torch.version.cuda and options.dimensions == 2:
-        return "triton" if gpu.supports(torch.cuda.get_device_properties(images.device), options.window) else "torch"
+        return "triton" if gpu.supports(torch.cuda.get_device_properties(images.device)) else "torch"
     return "numba" if images.is_cpu else "torch"
 
 

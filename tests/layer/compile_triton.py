@@ -1,49 +1,37 @@
-"""Compile every kernel that the layer launches for one kind of card, without the card."""
+"""Compile the kernels for one kind of card, without the card, and print what ``test_triton`` checks of them."""
 
+import json
 import sys
+from pathlib import Path
 
 import torch
-import triton
-from triton.backends.compiler import GPUTarget
 
-from glcmnet.kernels.gpu import backend, tile_for
-from glcmnet.kernels.statistics import Geometry, Request
-from glcmnet.layer.operators import plan
+sys.path.insert(0, str(Path(__file__).parents[2] / "experiments" / "benchmarks"))
+from instructions import absent_card, count, launch_all
 
-
-class AbsentCard:
-    def get_current_target(self):
-        return GPUTarget("cuda", int(sys.argv[1]), 32)
-
-    def get_current_device(self):
-        return 0
-
-    def get_current_stream(self, device):
-        return 0
+SMALL = 2, 40, 50
+OTHER_LAYERS = [
+    {"features": ["cluster_shade", "cluster_prominence", "joint_maximum"], "window": 3, "stride": 2},
+    {"features": ["correlation", "information_correlation_1"], "window": 3, "dtype": torch.float64},
+    {"features": ["homogeneity", "entropy"], "window": 13, "offsets": [(-1, 8)]},
+]
 
 
-def main():
-    kernels, run = set(), triton.JITFunction.run
-
-    def compile_only(kernel, *arguments, warmup, **keywords):
-        compiled = run(kernel, *arguments, warmup=True, **keywords)
-        assert compiled.asm["cubin"]
-        assert "atom" not in compiled.asm["ptx"]
-        assert compiled.metadata.shared <= tile_for(window).shared_bytes, (kernel.__name__, compiled.metadata.shared)
-        kernels.add(kernel.__name__)
-
-    triton.runtime.driver.set_active(AbsentCard())
-    triton.JITFunction.run = compile_only
-    cases = [(False, 7, torch.float32), (False, 31, torch.float32), (True, 7, torch.float32), (True, 17, torch.float64)]
-    for soft, window, dtype in cases:
-        last = "information_correlation_1" if dtype == torch.float64 else "joint_maximum"
-        request = Request(plan(["contrast", "asm", "entropy", last], True)[0], 32, True, soft)
-        levels, geometry = torch.zeros(2, window + 9, window + 9, dtype=dtype), Geometry(window, ((0, 1),), 1)
-        out = backend.forward(levels, levels, request, geometry)
-        if soft:
-            backend.backward(out, levels, levels, request, geometry)
-    print(*kernels)
+def main(capability):
+    found = {mode: count(capability, mode=mode) for mode in ("hard", "soft")}
+    with absent_card(capability) as launches:
+        launch_all()
+        known = {launch.compiled.hash for launch in launches}
+        for shape, levels in [((1, 1, 1), 8), ((3, 26, 1000), 256), ((1, 5000, 4000), 32)]:
+            launch_all(shape, levels=levels)
+        found["compiled again"] = sorted({launch.name for launch in launches if launch.compiled.hash not in known})
+        for options in OTHER_LAYERS:
+            launch_all(SMALL, **options)
+    kernels = {launch.compiled.hash: launch.compiled for launch in launches}.values()
+    found["atomics"] = [kernel.name for kernel in kernels if "tt.atomic" in kernel.asm["ttir"]]
+    found["shared bytes"] = max(kernel.metadata.shared for kernel in kernels)
+    print(json.dumps(found))
 
 
 if __name__ == "__main__":
-    main()
+    main(int(sys.argv[1]))

@@ -49,7 +49,9 @@ def _pieces(
     """Yield each offset's slots for whole planes or for a band of one, either of which is contiguous."""
     (planes, height, width), window, stride = first.shape, geometry.window, geometry.stride
     if window * width > _PIECE * 4:
-        raise ValueError(f"images {width} pixels wide are too wide for the GPU kernels: cut them, or use backend='torch'")
+        raise ValueError(
+            f"images {width} pixels wide are too wide for the GPU kernels: cut them, or use backend='torch'"
+        )
     deep, out_height = _PIECE // (height * width), maps.shape[3]
     tall = out_height if deep else max(_PIECE // (width * stride), 1)
     for plane, row in product(range(0, planes, deep or 1), range(0, out_height, tall)):

@@ -189,10 +189,11 @@ def slide_windows(
     code = tl.full([TALL, WIDE, LANES], _NO_CODE, tl.int32)
     # Floats are faster, and a small window's few additions round little. A weight is negative unless it is mirrored.
     signed = tl.full([TALL, WIDE, LANES], 0, parts.dtype.element_ty if TALL * WIDE <= 64 else weights.dtype.element_ty)
-    later = signed
+    least: tl.constexpr = _TINY if signed.dtype.is_floating() else 0
+    later = signed + least
     for step in tl.range((strip - 1) * STRIDE + ROWS, num_stages=1):
         new_code, new_signed = tl.full([1, WIDE, LANES], _NO_CODE, tl.int32), tl.full([1, WIDE, LANES], 0, later.dtype)
-        new_later = new_signed + _TINY if later.dtype.is_floating() else new_signed
+        new_later = new_signed + least
         for k in tl.static_range(COLUMNS * VIEWS):
             at, is_it = slot[None, None, :] + k % VIEWS * span, column == k
             its_code, weight = tl.load(codes + at + k // VIEWS), tl.load(weights + at + k // VIEWS).to(later.dtype)
@@ -221,7 +222,7 @@ def slide_windows(
                 logs = after * _log2(after) - (before * _log2(before) + mirrored)
                 tl.store(out + span, _sum_ring(tl.where(exists, logs, 0)), is_mine)
             if OUTPUTS[2] >= 0:
-                p = tl.where(exists, tl.where(own > 0, 0.5 * after, after - _TINY), 0)
+                p = tl.where(exists & (own != 0), tl.where(own > 0, 0.5 * after, after), 0)
                 largest = tl.max(tl.max(p, 1), 0)
                 winner = tl.min(tl.min(tl.where(exists & (p == largest[None, None, :]), code, _NO_CODE), 1), 0)
                 tl.store(out + 2 * span, largest, is_mine)

@@ -102,7 +102,10 @@ def sum_down(
     LANES: tl.constexpr,
 ) -> None:
     """Add to each slot the ``ROWS`` − 1 slots below it."""
-    start, lane = (tl.program_id(0) % fields).to(tl.int64) * span, tl.program_id(0) // fields * LANES + tl.arange(0, LANES)
+    start, lane = (
+        (tl.program_id(0) % fields).to(tl.int64) * span,
+        tl.program_id(0) // fields * LANES + tl.arange(0, LANES),
+    )
     values, sums, top = values + start, sums + start, lane + lane // width * (BAND - 1) * width
     column: tl.tuple = ()
     for row in tl.static_range(BAND + ROWS - 1):
@@ -185,16 +188,16 @@ def finish_moments(
     real = tl.maximum(totals[0], PAIR).to(tl.float64 if totals[0].dtype.is_fp64() else tl.float32)
     tl.store(counts + slot, real * (1 / PAIR))
     for number in tl.static_range(len(RECIPES)):
-        x, y, xy = totals[RECIPES[number][2]], totals[RECIPES[number][3]], totals[RECIPES[number][4]]
-        if RECIPES[number][1] == 1:
-            value = divide(x.to(real.dtype), real) * UNITS[RECIPES[number][2]]
-        elif RECIPES[number][1] == 2:
+        x, y, xy = totals[RECIPES[number].first], totals[RECIPES[number].second], totals[RECIPES[number].third]
+        if RECIPES[number].order == 1:
+            value = divide(x.to(real.dtype), real) * UNITS[RECIPES[number].first]
+        elif RECIPES[number].order == 2:
             value = _covariance(totals[0], x, y, xy, real)
-            if RECIPES[number][6]:  # a variance, which rounding must not make negative
+            if RECIPES[number].is_variance:  # which rounding must not make negative
                 value = tl.maximum(value, 0)
         else:
-            value = _central(totals[0], x, y, xy, totals[RECIPES[number][5]], real)[RECIPES[number][1] - 2]
-        tl.store(maps + map_step.to(tl.int64) * RECIPES[number][0] + place, value, is_window)
+            value = _central(totals[0], x, y, xy, totals[RECIPES[number].fourth], real)[RECIPES[number].order - 2]
+        tl.store(maps + map_step.to(tl.int64) * RECIPES[number].output + place, value, is_window)
 
 
 @kernel
@@ -230,17 +233,17 @@ def moment_slopes(
     # For each recipe, the derivatives by the means of its summands.
     terms: tl.tuple = ()
     for number in tl.static_range(len(RECIPES)):
-        upstream = tl.load(maps + map_step.to(tl.int64) * RECIPES[number][0] + place, is_window, other=0)
-        if RECIPES[number][1] == 1:
+        upstream = tl.load(maps + map_step.to(tl.int64) * RECIPES[number].output + place, is_window, other=0)
+        if RECIPES[number].order == 1:
             terms += ((upstream,),)
         else:
-            x, y = totals[RECIPES[number][2]], totals[RECIPES[number][3]]
+            x, y = totals[RECIPES[number].first], totals[RECIPES[number].second]
             mean = x.to(real.dtype) / real
-            if RECIPES[number][1] == 2:
+            if RECIPES[number].order == 2:
                 terms += ((-upstream * (y.to(real.dtype) / real), -upstream * mean, upstream),)
             else:
-                square, central = mean * mean, _central(totals[0], x, y, totals[RECIPES[number][4]], x, real)
-                if RECIPES[number][1] == 3:
+                square, central = mean * mean, _central(totals[0], x, y, totals[RECIPES[number].third], x, real)
+                if RECIPES[number].order == 3:
                     terms += ((upstream * 3 * (square - central[0]), upstream * -3 * mean, upstream),)
                 else:
                     by_x = upstream * -4 * (square * mean + central[1])

@@ -11,11 +11,12 @@ from torch import Tensor
 from glcmnet.arrays import Array
 from glcmnet.kernels.gpu.slots import power_of_two
 from glcmnet.kernels.statistics import Histogram, Request
-from glcmnet.kernels.tables import tabulate
+from glcmnet.kernels.tables import HistogramRecipe, MomentRecipe, tabulate
 
 CLASS, MIRRORED = 3, 4
 """The low bits of a bin's code: its class, and whether it stands for two mirrored cells."""
 
+_SUMMANDS = "first", "second", "third", "fourth"
 _ONE = 1 << 24
 """A soft pair's weight in integer sums. With tables below 2²⁶ and 2¹² pairs, those sums stay below 2⁶²."""
 
@@ -54,15 +55,15 @@ def plan_for(request: Request, window: int, dtype: torch.dtype, device: torch.de
 
 def _summands(request: Request, window: int, dtype: torch.dtype, device: torch.device) -> Summands:
     tables = tabulate(request)
-    rows = tables.moments.tolist()
+    rows = [MomentRecipe(*row) for row in tables.moments.tolist()]
     # The backward pass sums only what the moments' derivatives depend on, so that comes first.
-    needed = (number for row in rows if row[1] > 1 for number in row[2 : 2 + min(row[1], 3)])
+    needed = (number for row in rows if row.order > 1 for number in (row.first, row.second, row.third)[: row.order])
     curved = list(dict.fromkeys([0, *needed]))
-    order = list(dict.fromkeys([*curved, *(number for row in rows for number in row[2:6])]))
-    recipes = tuple((*row[:2], *map(order.index, row[2:6]), row[6]) for row in rows)
+    order = list(dict.fromkeys([*curved, *(getattr(row, name) for row in rows for name in _SUMMANDS)]))
+    recipes = tuple(row._replace(**{name: order.index(getattr(row, name)) for name in _SUMMANDS}) for row in rows)
 
     values = np.hstack(list(tables.summands))[:, order]
-    steps = None if dtype == torch.float64 or any(row[1] > 2 for row in rows) else _integer_steps(values)
+    steps = None if dtype == torch.float64 or any(row.order > 2 for row in rows) else _integer_steps(values)
     if steps is None:
         steps, sum_type, one = np.ones(len(order)), torch.float64, 1
     else:
@@ -79,12 +80,14 @@ def _integer_steps(values: Array) -> Array | None:
     largest, exact = np.abs(values).max(0), (2 * values == np.rint(2 * values)).all(0)
     if (largest >= np.where(exact, 2**25, 4)).any():
         return None
-    return np.where(exact, 0.5, 2.0 ** (np.ceil(np.log2(largest.clip(min=2.0**-40))) - 24))
+    return np.where(exact, 0.5, 2.0 ** (np.ceil(np.log2(largest + exact)) - 24))
 
 
 def _bins(request: Request, device: torch.device) -> list[Bins]:
     tables, found = tabulate(request), []
-    for bins, shares, (_, views, *outputs, _) in zip(tables.bins, tables.shares, tables.histograms.tolist(), strict=True):
+    for bins, shares, row in zip(tables.bins, tables.shares, tables.histograms.tolist(), strict=True):
+        recipe = HistogramRecipe(*row)
+        views, outputs = recipe.views, (recipe.squares, recipe.entropy, recipe.maximum)
         statistic = request.statistics[max(outputs)]
         assert isinstance(statistic, Histogram)
         # A soft pair's cells have three sums i + j in a row, and two values in a row of any other index.
@@ -93,5 +96,5 @@ def _bins(request: Request, device: torch.device) -> list[Bins]:
         sums = np.add(*np.divmod(np.arange(len(bins)), request.levels))[:, None]
         codes = 8 * bins + MIRRORED * (shares[bins] < 1) + (sums if statistic.index == "joint" else bins) % classes
         table = torch.tensor(np.ascontiguousarray(codes, np.int32), device=device)
-        found.append(Bins(table, views, classes, tuple(outputs)))
+        found.append(Bins(table, views, classes, outputs))
     return found

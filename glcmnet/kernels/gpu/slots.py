@@ -35,11 +35,17 @@ def round_up(size: int, step: int) -> int:
     return -(-size // step) * step
 
 
-def lanes_for(count: int, each: int = 1) -> int:
-    """Return how many of ``count`` lanes one program takes, if each lane holds ``each`` values."""
-    if INTERPRETED.value:  # which pays for each operation, not for each element
-        return min(power_of_two(count), 1 << 13, (1 << 18) // each)
+def lanes_on_a_card(count: int, each: int = 1) -> int:
+    """Return how many of ``count`` lanes a program takes, if each holds ``each`` values. Up to 64 fit one thread."""
     return 128 if each <= 64 else max(4096 // each, 1)
+
+
+def lanes_in_the_interpreter(count: int, each: int = 1) -> int:
+    """The interpreter pays for each operation more than for each value, so its programs are large."""
+    return min(power_of_two(count), 1 << 13, (1 << 18) // each)
+
+
+lanes_for = lanes_in_the_interpreter if INTERPRETED.value else lanes_on_a_card
 
 
 @dataclass(frozen=True)
@@ -57,7 +63,7 @@ class Slots:
 
     @classmethod
     def of(
-        cls, first: Tensor, second: Tensor, maps: Tensor, offset: tuple[int, int], request: Request, geometry: Geometry
+        cls, first: Tensor, second: Tensor, maps: Tensor, offset: tuple[int, ...], request: Request, geometry: Geometry
     ) -> "Slots":
         """``maps`` (planes, statistics, rows, columns) takes the results, or holds their gradient."""
         (down, right), (planes, height, width), size = offset, first.shape, first.numel()
