@@ -50,6 +50,13 @@ FULL = Size("cuda", 16, 512, "resnet34", (8, 32, 256), 0.6, 60)
 TINY = Size("cpu", 2, 32, "resnet18", (8,), 0, 3)
 
 
+def now():
+    """Return the time once the card has finished its work."""
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
 def pictures(size):
     photo = photograph(size.side).to(size.device).repeat(size.batch, 1, 1, 1)
     return {"photograph": photo, "noise": torch.rand_like(photo)}
@@ -105,11 +112,11 @@ def graph(size):
         optimizer.step()
 
     jobs = {"eager": one_step, "captured": one_step}
+    now()
+    with torch.cuda.stream(torch.cuda.Stream() if size.on_card else None):
+        for _ in range(3):
+            one_step()
     if size.on_card:
-        torch.cuda.synchronize()
-        with torch.cuda.stream(torch.cuda.Stream()):
-            for _ in range(3):
-                one_step()
         with torch.cuda.graph(captured := torch.cuda.CUDAGraph()):
             one_step()
         jobs["captured"] = captured.replay
@@ -125,23 +132,18 @@ class StepTimer(Callback):
     def __init__(self, steps):
         self.steps, self.warm_up, self.seconds = steps, steps // 3, {}
 
-    def now(self):
-        if torch.cuda.is_initialized():
-            torch.cuda.synchronize()
-        return time.perf_counter()
-
     def on_train_batch_end(self, trainer, task, outputs, batch, number):
         if trainer.global_step == self.warm_up:
-            self.start = self.now()
+            self.start = now()
         if trainer.global_step == self.warm_up + self.steps:
-            fed, optimizer = self.now(), trainer.optimizers[0]
+            fed, optimizer = now(), trainer.optimizers[0]
             for _ in range(self.steps):
                 with trainer.precision_plugin.forward_context():
                     loss = task.training_step(batch, number)
                 optimizer.zero_grad()
                 loss.backward()
                 optimizer.step()
-            self.seconds = {"fed": (fed - self.start) / self.steps, "on the card": (self.now() - fed) / self.steps}
+            self.seconds = {"fed": (fed - self.start) / self.steps, "on the card": (now() - fed) / self.steps}
 
 
 def train(size):

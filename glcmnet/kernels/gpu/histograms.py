@@ -6,6 +6,7 @@ subtract exactly.
 """
 
 import math
+from typing import Any
 
 import torch
 import triton
@@ -48,7 +49,7 @@ class Entries:
         if slots.settings["SOFT"]:
             weight_type = torch.int64 if weight_type == torch.float64 else torch.int32
             one = 1 << min(torch.iinfo(weight_type).bits - 1 - most.bit_length(), 50)
-        self.settings = {
+        self.settings: dict[str, Any] = {
             "table": bins.table,
             "codes": slots.scratch(self.kinds, torch.int32),
             "weights": slots.scratch(self.kinds, weight_type),

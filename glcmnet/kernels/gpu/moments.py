@@ -53,7 +53,7 @@ def _column_sums(slots: Slots, summands: Summands, fields: int) -> Tensor:
 def _sum_down(slots: Slots, values: Tensor) -> Tensor:
     sums, width = torch.empty_like(values), slots.settings["width"]
     count = -(-slots.span // (_BAND * width)) * width
-    slots.launch(sum_down, count, copies=len(values), values=values, sums=sums, fields=len(values), BAND=_BAND)
+    slots.launch(sum_down, count, 1, len(values), values=values, sums=sums, fields=len(values), BAND=_BAND)
     return sums
 
 

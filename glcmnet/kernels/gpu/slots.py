@@ -99,7 +99,7 @@ class Slots:
     def scratch(self, planes: int, dtype: torch.dtype | None = None) -> Tensor:
         return self.like.new_empty((planes, self.span), dtype=dtype)
 
-    def launch(self, kernel: Any, count: int, each: int = 1, copies: int = 1, **arguments: Any) -> None:
+    def launch(self, kernel: Any, count: int, each: int = 1, copies: int = 1, /, **arguments: Any) -> None:
         """Run ``count`` lanes, ``copies`` times over. The grid has one axis, as the others are short."""
         lanes = lanes_for(count, each)
         known = {**self.settings, **arguments, "LANES": lanes}
