@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from glcmnet.layer.loss import GLCMLoss
     from glcmnet.layer.module import GLCM, GLCM3d
     from glcmnet.layer.options import polar_offsets
+    from glcmnet.layer.regions import region_features
     from glcmnet.layer.user_features import register_feature
     from glcmnet.models.attach import add_glcm
     from glcmnet.models.block import TextureBlock
@@ -39,6 +40,7 @@ __all__ = [
     "load_run",
     "polar_offsets",
     "quantize",
+    "region_features",
     "register_feature",
     "save_run",
     "train",
@@ -61,6 +63,7 @@ _HOMES = {
     "load_run": "runs.segmenter",
     "polar_offsets": "layer.options",
     "quantize": "layer.functional",
+    "region_features": "layer.regions",
     "register_feature": "layer.user_features",
     "SegmentationData": "training.datamodule",
     "SegmentationTask": "training.task",

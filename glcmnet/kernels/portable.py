@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from glcmnet.kernels.reductions import reduce_entries, second_singular_value
-from glcmnet.kernels.statistics import Geometry, Request, SecondSingularValue, index_of
+from glcmnet.kernels.statistics import Geometry, Request, index_of
 from glcmnet.kernels.transforms import under_transform
 
 _CHUNK = 1 << 20
@@ -87,7 +87,7 @@ def matrix_statistics(matrices: Tensor, request: Request) -> Tensor:
     i, j = steps[:, None].expand(levels, levels).flatten(), steps.repeat(levels)
     shares = matrices.flatten(1)
     entries = i.expand_as(shares), j.expand_as(shares), shares
-    spectral = isinstance(request.statistics[-1], SecondSingularValue)
+    spectral = request.has_singular_value
     summed = dataclasses.replace(request, statistics=request.statistics[:-1]) if spectral else request
     found = reduce_entries(entries, summed, False, lambda part: part, lambda part: part.sum(-1, keepdim=True))
     return torch.cat([found, second_singular_value(matrices, request.symmetric)[:, None]], dim=1) if spectral else found

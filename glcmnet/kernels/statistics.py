@@ -55,6 +55,11 @@ class Request:
     symmetric: bool
     soft: bool
 
+    @property
+    def has_singular_value(self) -> bool:
+        """Whether ``SecondSingularValue`` is asked for. It then comes last."""
+        return isinstance(self.statistics[-1], SecondSingularValue)
+
 
 @dataclass(frozen=True)
 class Geometry:

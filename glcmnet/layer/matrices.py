@@ -1,20 +1,76 @@
 """The co-occurrence matrices of whole pictures and volumes."""
 
+import math
+from collections.abc import Iterator
+from importlib import import_module
+
+import numpy as np
 import torch
 from einops import rearrange
 from torch import Tensor
 
 from glcmnet.kernels import portable
-from glcmnet.kernels.statistics import Request
+from glcmnet.kernels.statistics import INVALID, Request
+from glcmnet.kernels.transforms import under_transform
+from glcmnet.layer.blocks import is_masked_out, plane_count
 from glcmnet.layer.options import Options
 from glcmnet.layer.quantizer import Quantizer, plane_pairs
+from glcmnet.tiling import spans
+
+_SLAB = 1 << 19
+"""Pixels binned at once on a CPU, which bounds memory and keeps them in its cache."""
 
 
 def whole_matrices(quantizer: Quantizer, images: Tensor, mask: Tensor | None, options: Options, soft: bool) -> Tensor:
     """Return normalised matrices (N, planes, offsets, L, L)."""
-    first, second, planes = plane_pairs(quantizer(images, mask, soft), options)
-    request = Request((), options.levels, options.counts_both_ways, soft)
-    counts = torch.stack([portable.count_pairs(first, second, offset, request) for offset in options.offsets], dim=1)
-    if options.merge_offsets:
-        counts = counts.sum(1, keepdim=True)
-    return rearrange(portable.normalise(counts, request.symmetric), "(n plane) ... -> n plane ...", plane=planes)
+    planes, pixels = plane_count(options, images.shape[1]), math.prod(images.shape[2:])
+    plain = images.is_cpu and not torch.compiler.is_compiling() and not under_transform()
+    if plain and not soft and options.backend in ("auto", "numba") and pixels < 2**32:
+        kernel = import_module("glcmnet.kernels.cpu.counting.matrices")  # Numba loads on first use
+        counts = kernel.MatrixCounts(len(images) * planes, pixels, options.offsets, options.levels)
+        for first, second, own in _slabs(quantizer, images, mask, options, soft):
+            counts.add(np.ascontiguousarray(first.numpy()), np.ascontiguousarray(second.numpy()), own)
+        dtype = np.float64 if images.dtype == torch.float64 else np.float32
+        matrices = torch.from_numpy(counts.normalised(options.counts_both_ways, options.merge_offsets, dtype))
+    else:
+        request = Request((), options.levels, options.counts_both_ways, soft)
+
+        def count(first: Tensor, second: Tensor) -> Tensor:
+            return torch.stack([portable.count_pairs(first, second, offset, request) for offset in options.offsets], 1)
+
+        if (
+            plain
+            and soft
+            and pixels > _SLAB
+            and not (torch.is_grad_enabled() and (images.requires_grad or options.learns))
+        ):
+            dtype = torch.promote_types(images.dtype, torch.float32)
+            total = torch.zeros(len(images) * planes, len(options.offsets), *[options.levels] * 2, dtype=torch.float64)
+            for first, second, own in _slabs(quantizer, images, mask, options, soft):
+                without_halo = torch.full_like(first, INVALID)
+                without_halo[:, own] = first[:, own]
+                total += count(without_halo, second)
+            total = total.to(dtype)
+        else:
+            total = count(*plane_pairs(quantizer(images, mask, soft), options)[:2])
+        matrices = portable.normalise(total.sum(1, keepdim=True) if options.merge_offsets else total, request.symmetric)
+    return rearrange(matrices, "(n plane) ... -> n plane ...", plane=planes)
+
+
+def _slabs(
+    quantizer: Quantizer, images: Tensor, mask: Tensor | None, options: Options, soft: bool
+) -> Iterator[tuple[Tensor, Tensor, slice]]:
+    """Yield planes of levels, and of their partners, with the part of their first axis that is not halo."""
+    size, halo = images.shape[2], max(abs(offset[0]) for offset in options.offsets)
+    if mask is None and not soft and quantizer.passes_through(images):
+        yield *plane_pairs(images, options)[:2], slice(0, size)
+        return
+    side = max(4 * halo, _SLAB * size // max(1, images.numel() // images.shape[1]), 1)
+    if side >= size:
+        yield *plane_pairs(quantizer(images, mask, soft), options)[:2], slice(0, size)
+        return
+    for span in spans(size, side, halo):
+        read = slice(None), slice(None), span.read
+        if not is_masked_out(mask, read):
+            levels = quantizer(images[read], None if mask is None else mask[read], soft)
+            yield *plane_pairs(levels, options)[:2], span.keep

@@ -59,6 +59,13 @@ class Quantizer(nn.Module):
         widths = (logs - logs.max()).exp() + 2.0**-10  # the floor keeps edges apart
         return nn.functional.pad((widths / widths.mean()).cumsum(0), (1, 0))
 
+    def passes_through(self, images: Tensor) -> bool:
+        """Return whether the images' own values are their hard levels, as 8-bit grey ones are at 256 levels."""
+        options = self.options
+        unmixed = images.shape[1] == 1 or options.planes in ("each", "cross")
+        full = options.levels == 256 and options.value_range in (None, (0, 255))
+        return images.dtype == torch.uint8 and unmixed and full and not options.learns
+
     def forward(self, images: Tensor, mask: Tensor | None, soft: bool) -> Tensor:
         levels = self.options.levels
         if not soft:
