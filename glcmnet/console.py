@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 _MOST_NAMED = 12
-_PACKAGES = {"itk": "itk-texturefeatures"}
+_PACKAGES = {"itk": "itk-texturefeatures", "nrrd": "pynrrd"}
 """Where a module's name is not its package's."""
 
 # File and class names are users' text, so brackets in them are not markup.

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from glcmnet import __version__
-from glcmnet.cli import commands
+from glcmnet.cli import commands, features
 from glcmnet.cli.flags import add_flags
 from glcmnet.console import UserError
 from glcmnet.layer.options import parse_range
@@ -26,7 +26,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     def command(
         run: Callable[[argparse.Namespace], int | None], overwrite: str = _OVERWRITE
     ) -> argparse.ArgumentParser:
-        sub = subparsers.add_parser(run.__name__, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
+        name = "features" if run is features.run else run.__name__
+        sub = subparsers.add_parser(name, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
         sub.set_defaults(run=run, keys=[])
         either = sub.add_mutually_exclusive_group()
         either.add_argument("--overwrite", action="store_true", help=overwrite)
@@ -63,6 +64,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     maps.add_argument("--format", choices=["tif", "npy", "png"], help="the type of the files in a folder (tif)")
     add_flags(maps, MapSettings)
     maps.set_defaults(keys=list(MapSettings.model_fields))
+
+    features.add_arguments(command(features.run))
 
     compare = _configured(command(commands.compare), listed=False)
     compare.add_argument("study", type=Path, metavar="STUDY.yaml")

@@ -46,8 +46,8 @@ class _Regions(NamedTuple):
     bands: dict[str | None, Array]
     """By name, or under None for the only one."""
     labels: Array
-    names: dict[int, int | str] | None
-    """What the table calls each of the labels, if not by its number."""
+    in_colours: bool
+    """Whether the labels are colours, as 0xRRGGBB."""
     spacing: tuple[float, ...] | None
     notes: list[str]
 
@@ -89,26 +89,21 @@ def measure(case: Case, options: RegionKeywords, index: Sequence[int] | None, ba
     if is_volume(case.image) != is_volume(case.mask):
         raise UserError(f"only one of {case.image} and {case.mask} is NIfTI or NRRD: save both as one kind of file")
     regions = _read_volumes(case, bands) if is_volume(case.image) else _read_pictures(case, bands)
-    wanted = index
-    if index is not None and regions.names is not None:
-        numbers = {name: number for number, name in regions.names.items()}
-        wanted = [numbers.get(label, -1) for label in index]
     rows = []
     for band, pixels in regions.bands.items():
         try:
-            table = region_features(pixels, regions.labels, wanted, **options)
+            table = region_features(pixels, regions.labels, index, **options)
         except ValueError as error:
-            named = regions.names or {}  # the message knows the regions by their numbers here only
-            message = re.sub(r"(?<=region )\d+", lambda found: str(named.get(int(found[0]), found[0])), str(error))
-            raise UserError(f"{case.image} with {case.mask}: {message}") from None
+            raise UserError(f"{case.image} with {case.mask}: {error}") from None
         if not len(table):
             raise UserError(f"{case.mask} has no region, only background: draw one, or move the mask")
-        where = {"image": case.image.as_posix(), "mask": case.mask.as_posix()} | ({} if band is None else {"band": band})
+        where = {"image": case.image.as_posix(), "mask": case.mask.as_posix()} | (
+            {} if band is None else {"band": band}
+        )
         where |= {"spacing": spelt(regions.spacing)} if regions.spacing else {}
-        for place, row in enumerate(table.rows()):
-            label = index[place] if index is not None else (regions.names or {}).get(int(row["label"]), row["label"])
+        for row in table.rows():
             values = {name: "NaN" if math.isnan(value) else value for name, value in row.items()}
-            rows.append(where | values | {"label": label})
+            rows.append(where | values | ({"label": f"#{row['label']:06X}"} if regions.in_colours else {}))
     return Measured(rows, regions.spacing, regions.notes)
 
 
@@ -139,7 +134,7 @@ def _read_volumes(case: Case, bands: Sequence[int] | None) -> _Regions:
         if mask.affine is not None or image.affine is not None:
             silent = case.mask if mask.affine is None else case.image
             notes.append(f"{silent} does not say where it lies, so the mask is matched to the image voxel by voxel")
-    return _Regions({None: image.values(box)}, labels, None, image.spacing, notes)
+    return _Regions({None: image.values(box)}, labels, False, image.spacing, notes)
 
 
 def _read_pictures(case: Case, bands: Sequence[int] | None) -> _Regions:
@@ -151,10 +146,9 @@ def _read_pictures(case: Case, bands: Sequence[int] | None) -> _Regions:
         raise UserError(f"{case.mask} is {sizes[0]}, but {case.image} is {sizes[1]}: save the mask at the image's size")
     if cause := grid_mismatch(raster.grid, mask.grid, raster.shape):
         raise UserError(f"{case.mask} does not fit {case.image}, as {cause}: resample it by nearest neighbour")
-    numbers: dict[int | str, int] = {0: 0}
-    renumbered = np.array([numbers.setdefault(_label_of(value), len(numbers)) for value in mask.values])
-    names = {number: name for name, number in numbers.items() if number}
-    labels = renumbered.astype(np.min_scalar_type(len(numbers)))[mask.indices]
+    in_colours = any(value.entry is None and value.grey is None and value.colour for value in mask.values)
+    numbers = np.array([_label_of(value, in_colours) for value in mask.values])
+    labels = numbers.astype(np.int32 if abs(numbers).max() < 2**31 else np.int64)[mask.indices]
     box = labelled_box(labels)
     pixels, missing = raster.read(*box)
     if missing is not None:
@@ -165,14 +159,15 @@ def _read_pictures(case: Case, bands: Sequence[int] | None) -> _Regions:
         planes = {name if distinct else f"{name} ({k})": pixels[..., k] for k, name in enumerate(raster.band_names)}
     step = raster.grid and raster.grid.transform
     spacing = (math.hypot(step.a, step.d), math.hypot(step.b, step.e)) if step else None
-    return _Regions(planes, labels[box], names, spacing, [f"skipped {sentence}" for sentence in raster.skipped])
+    return _Regions(planes, labels[box], in_colours, spacing, [f"skipped {sentence}" for sentence in raster.skipped])
 
 
-def _label_of(value: MaskValue) -> int | str:
-    """Return a palette's entry, a number or a colour; 0 for the background."""
+def _label_of(value: MaskValue, in_colours: bool) -> int:
     if value.nodata or value.transparent:
         return 0
-    return next(label for label in (value.entry, value.grey, value.colour, 0) if label is not None)
+    if in_colours and value.colour:
+        return int(value.colour[1:], 16)
+    return value.entry if value.entry is not None else value.grey or 0
 
 
 def _listed(paths: Sequence[Path], skipped: list[str]) -> dict[Path, str]:
@@ -212,7 +207,9 @@ def _partners(images: dict[Path, str], masks: dict[Path, str]) -> dict[Path, lis
     def bare(name: str) -> tuple[str, ...]:
         return tuple(word for word in words(name) if word not in MASK_WORDS and word not in IMAGE_WORDS)
 
-    exact, similar, names = defaultdict(list), defaultdict(list), set(images.values())
+    exact: dict[str, list[Path]] = defaultdict(list)
+    similar: dict[tuple[str, ...], list[Path]] = defaultdict(list)
+    names = set(images.values())
     for mask, name in masks.items():
         (exact[name] if name in names else similar[bare(name)]).append(mask)
     claimed = set(map(bare, names))

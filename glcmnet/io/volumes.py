@@ -35,7 +35,9 @@ class Volume:
         """Return a copy of a part, in the same place."""
         shift = np.eye(4)
         shift[:3, 3] = [part.start for part in box]
-        return replace(self, stored=self.stored[box].copy(), affine=None if self.affine is None else self.affine @ shift)
+        return replace(
+            self, stored=self.stored[box].copy(), affine=None if self.affine is None else self.affine @ shift
+        )
 
     def values(self, box: tuple[slice, ...] = ()) -> Array:
         """Return what the stored numbers stand for. Whole numbers stay whole where slope and intercept are."""

@@ -52,7 +52,8 @@ def soft_region_statistics(
         own, partner = align(parts, parts, offset)
         inside = (own == partner) & (own >= 0)
         matrix = own[inside] * groups + number % groups
-        for i, j, weight in entries_of(*(side[inside] for side in align(planes, planes, offset)), request):
+        first, second = align(planes, planes, offset)
+        for i, j, weight in entries_of(first[inside], second[inside], request):
             keys.append((matrix * pitch + i.long()) * pitch + j.long())
             weights.append(weight)
     occupied, cell_of_pair = torch.cat(keys).unique(return_inverse=True)

@@ -5,6 +5,7 @@ Every statistic is 0 for a window that holds no pair.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 Index = Literal["joint", "i", "j", "sum", "difference"]
@@ -54,6 +55,14 @@ class Request:
     levels: int
     symmetric: bool
     soft: bool
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        """Requests key several caches in each call, and hashing every statistic anew would slow small images."""
+        return hash((self.statistics, self.levels, self.symmetric, self.soft))
 
     @property
     def has_singular_value(self) -> bool:

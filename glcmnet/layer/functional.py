@@ -6,7 +6,7 @@ is "hard".
 """
 
 from functools import lru_cache
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import numpy as np
 import torch
@@ -74,10 +74,20 @@ def _call(method: str, images: Any, mask: Any, volume: bool, keywords: Keywords)
 
 
 def _layer(keywords: Keywords, dimensions: int) -> GLCM:
-    options = parse_options(keywords, dimensions)
+    if torch.compiler.is_compiling():
+        return _build(_parsed(dimensions, **keywords))
+    try:
+        options = _remembered_options(dimensions, **keywords)
+    except TypeError:  # lists cannot be remembered
+        options = None
+    return _remembered_layer(options or _parsed(dimensions, **keywords))
+
+
+def _parsed(dimensions: int, /, **keywords: Any) -> Options:
+    options = parse_options(cast(Keywords, keywords), dimensions)
     if options.learns:
         raise ValueError("a function keeps no parameters: for learn_bins or planes='learned' use the GLCM layer")
-    return _build(options) if torch.compiler.is_compiling() else _remembered(options)
+    return options
 
 
 def _build(options: Options) -> GLCM:
@@ -85,4 +95,5 @@ def _build(options: Options) -> GLCM:
     return (GLCM if options.dimensions == 2 else GLCM3d)(**keywords)
 
 
-_remembered = lru_cache(maxsize=32)(_build)
+_remembered_options: Any = lru_cache(maxsize=32, typed=True)(_parsed)
+_remembered_layer = lru_cache(maxsize=32)(_build)

@@ -27,34 +27,35 @@ def whole_matrices(quantizer: Quantizer, images: Tensor, mask: Tensor | None, op
     plain = images.is_cpu and not torch.compiler.is_compiling() and not under_transform()
     if plain and not soft and options.backend in ("auto", "numba") and pixels < 2**32:
         kernel = import_module("glcmnet.kernels.cpu.counting.matrices")  # Numba loads on first use
-        counts = kernel.MatrixCounts(len(images) * planes, pixels, options.offsets, options.levels)
+        counted = kernel.MatrixCounts(len(images) * planes, pixels, options.offsets, options.levels)
         for first, second, own in _slabs(quantizer, images, mask, options, soft):
-            counts.add(np.ascontiguousarray(first.numpy()), np.ascontiguousarray(second.numpy()), own)
+            counted.add(np.ascontiguousarray(first.numpy()), np.ascontiguousarray(second.numpy()), own)
         dtype = np.float64 if images.dtype == torch.float64 else np.float32
-        matrices = torch.from_numpy(counts.normalised(options.counts_both_ways, options.merge_offsets, dtype))
+        matrices = torch.from_numpy(counted.normalised(options.counts_both_ways, options.merge_offsets, dtype))
     else:
-        request = Request((), options.levels, options.counts_both_ways, soft)
-
-        def count(first: Tensor, second: Tensor) -> Tensor:
-            return torch.stack([portable.count_pairs(first, second, offset, request) for offset in options.offsets], 1)
-
-        if (
-            plain
-            and soft
-            and pixels > _SLAB
-            and not (torch.is_grad_enabled() and (images.requires_grad or options.learns))
-        ):
-            dtype = torch.promote_types(images.dtype, torch.float32)
-            total = torch.zeros(len(images) * planes, len(options.offsets), *[options.levels] * 2, dtype=torch.float64)
-            for first, second, own in _slabs(quantizer, images, mask, options, soft):
-                without_halo = torch.full_like(first, INVALID)
-                without_halo[:, own] = first[:, own]
-                total += count(without_halo, second)
-            total = total.to(dtype)
+        if plain and options.dimensions == 3 and not (soft and quantizer.tracks_gradient(images)):
+            counts = _count_in_slabs(quantizer, images, mask, options, soft)
         else:
-            total = count(*plane_pairs(quantizer(images, mask, soft), options)[:2])
-        matrices = portable.normalise(total.sum(1, keepdim=True) if options.merge_offsets else total, request.symmetric)
+            first, second, _ = plane_pairs(quantizer(images, mask, soft), options)
+            counts = _count(first, second, options, soft)
+        merged = counts.sum(1, keepdim=True) if options.merge_offsets else counts
+        matrices = portable.normalise(merged, options.counts_both_ways)
     return rearrange(matrices, "(n plane) ... -> n plane ...", plane=planes)
+
+
+def _count(first: Tensor, second: Tensor, options: Options, soft: bool) -> Tensor:
+    request = Request((), options.levels, options.counts_both_ways, soft)
+    return torch.stack([portable.count_pairs(first, second, offset, request) for offset in options.offsets], dim=1)
+
+
+def _count_in_slabs(quantizer: Quantizer, images: Tensor, mask: Tensor | None, options: Options, soft: bool) -> Tensor:
+    shape = len(images) * plane_count(options, images.shape[1]), len(options.offsets), options.levels, options.levels
+    counts = torch.zeros(shape, dtype=torch.promote_types(images.dtype, torch.float32))
+    for first, second, own in _slabs(quantizer, images, mask, options, soft):
+        without_halo = torch.full_like(first, INVALID, dtype=counts.dtype)
+        without_halo[:, own] = first[:, own]
+        counts += _count(without_halo, second.to(counts.dtype), options, soft)
+    return counts
 
 
 def _slabs(

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import combinations, product
 from typing import ClassVar, Unpack, get_args
 
@@ -16,7 +16,7 @@ from glcmnet.kernels.statistics import INVALID, Request
 from glcmnet.kernels.transforms import under_transform
 from glcmnet.layer.blocks import Recomputed, block_sides, in_blocks, join_maps, plane_count
 from glcmnet.layer.checks import InputCheck
-from glcmnet.layer.features import DEFINITIONS, evaluate, key_of, plan, remembered_plan
+from glcmnet.layer.features import DEFINITIONS, evaluate, key_of, plan
 from glcmnet.layer.matrices import whole_matrices
 from glcmnet.layer.operators import choose_backend, window_statistics
 from glcmnet.layer.options import Keywords, Mode, check_channels, check_choice, parse_options
@@ -30,6 +30,16 @@ class _Job:
     keys: tuple[str, ...]
     places: tuple[tuple[int, ...], ...]
     request: Request
+    delicate: bool
+
+
+def _make_job(keys: tuple[str, ...], levels: int, symmetric: bool, soft: bool) -> _Job:
+    statistics, places = plan(keys, symmetric)
+    delicate = any(DEFINITIONS[key].delicate for key in keys)
+    return _Job(keys, places, Request(statistics, levels, symmetric, soft), delicate)
+
+
+_remembered_job = lru_cache(maxsize=256)(_make_job)
 
 
 class GLCM(nn.Module):
@@ -122,23 +132,20 @@ class GLCM(nn.Module):
         """Return the normalised matrices of whole images, (N, planes, offsets, L, L)."""
         return self._in_mode(self._matrices, images, mask)
 
-    def _tracks_gradient(self, images: Tensor) -> bool:
-        return torch.is_grad_enabled() and (images.requires_grad or self.options.learns)
-
     def _in_mode(
         self, compute: Callable[[Tensor, Tensor | None, bool], Tensor], images: Tensor, mask: Tensor | None
     ) -> Tensor:
         self._check(images, mask, self.options)
         result = compute(images, mask, self.mode == "soft")
-        if self.mode == "straight_through" and (self._tracks_gradient(images) or under_transform()):
+        if self.mode == "straight_through" and (self.quantizer.tracks_gradient(images) or under_transform()):
             soft = compute(images, mask, True)
             return result + (soft - soft.detach())
         return result
 
     def _job(self, soft: bool) -> _Job:
-        keys, symmetric = tuple([key_of(name) for name in self.options.features]), self.options.counts_both_ways
-        statistics, places = (plan if torch.compiler.is_compiling() else remembered_plan)(keys, symmetric)
-        return _Job(keys, places, Request(statistics, self.options.levels, symmetric, soft))
+        keys = tuple([key_of(name) for name in self.options.features])
+        make = _make_job if torch.compiler.is_compiling() else _remembered_job
+        return make(keys, self.options.levels, self.options.counts_both_ways, soft)
 
     def _matrices(self, images: Tensor, mask: Tensor | None, soft: bool) -> Tensor:
         return whole_matrices(self.quantizer, images, mask, self.options, soft)
@@ -160,7 +167,7 @@ class GLCM(nn.Module):
         """Return the maps of the windows that fit the levels once they are padded."""
         backend, dtype = choose_backend(self.options, levels), levels.dtype
         levels = nn.functional.pad(levels, padding, value=INVALID)
-        if backend != "torch" and any(DEFINITIONS[key].delicate for key in job.keys):
+        if backend != "torch" and job.delicate:
             levels = levels.double()
         first, second, planes = plane_pairs(levels, self.options)
         statistics = window_statistics(first, second, self.options, job.keys, job.request, backend)
@@ -172,7 +179,7 @@ class GLCM(nn.Module):
 
     def _window_maps(self, images: Tensor, mask: Tensor | None, soft: bool) -> Tensor:
         options, job = self.options, self._job(soft)
-        learning = soft and self._tracks_gradient(images)
+        learning = soft and self.quantizer.tracks_gradient(images)
         # A picture's statistics fit in memory, so its blocks serve only a CPU's cache. A volume's may not fit.
         cut = images.is_cpu and not learning if self.dimensions == 2 else not images.is_meta
         if cut and not torch.compiler.is_compiling() and not under_transform():

@@ -59,6 +59,9 @@ class Quantizer(nn.Module):
         widths = (logs - logs.max()).exp() + 2.0**-10  # the floor keeps edges apart
         return nn.functional.pad((widths / widths.mean()).cumsum(0), (1, 0))
 
+    def tracks_gradient(self, images: Tensor) -> bool:
+        return torch.is_grad_enabled() and (images.requires_grad or self.options.learns)
+
     def passes_through(self, images: Tensor) -> bool:
         """Return whether the images' own values are their hard levels, as 8-bit grey ones are at 256 levels."""
         options = self.options
@@ -69,13 +72,14 @@ class Quantizer(nn.Module):
     def forward(self, images: Tensor, mask: Tensor | None, soft: bool) -> Tensor:
         levels = self.options.levels
         if not soft:
-            with torch.no_grad():
-                position = self._position(images)
-                if self.log_widths is not None:
-                    position = self._warp(position.nan_to_num(0).clamp(0, levels)).where(~position.isnan(), position)
-                position = position.detach()  # no_grad leaves forward-mode derivatives on
-                clamped = position.clamp(0, levels - 1) if under_transform() else position.clamp_(0, levels - 1)
-                result = clamped.floor_().nan_to_num_(INVALID)
+            position = self._position(images.detach() if images.requires_grad else images)
+            if self.log_widths is not None:
+                position = self._warp(position.nan_to_num(0).clamp(0, levels)).where(~position.isnan(), position)
+            if under_transform() or position.requires_grad:  # vmap has no rule for clamping in place
+                position = position.detach().clamp(0, levels - 1)
+            else:
+                position.clamp_(0, levels - 1)
+            result = position.floor_().nan_to_num_(INVALID)
             return result if mask is None else result.where(mask, INVALID)
 
         if images.is_floating_point() and self.mix is not None:  # 0 × NaN would reach the mix's gradient

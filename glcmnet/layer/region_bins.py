@@ -11,11 +11,13 @@ from glcmnet.kernels.cpu.counting.labels import Bins, levels_of
 from glcmnet.layer.region_options import MOST_LEVELS, RegionOptions
 
 
-def bins_between(low: Tensor, high: Tensor, options: RegionOptions, dtype: np.dtype) -> Bins:
+def bins_between(low: Tensor, high: Tensor, options: RegionOptions, dtype: torch.dtype) -> Bins:
     """Return the bins of regions with these extreme values. With a bin width, ``top`` is still unbounded."""
     theirs = options.convention == "pyradiomics"
     if options.value_range:
-        margin = 0.5 if dtype.kind != "f" and options.levels else 0  # whole numbers are binned as the layer bins them
+        margin = (
+            0.5 if not dtype.is_floating_point and options.levels else 0
+        )  # whole numbers are binned as the layer bins them
         low = torch.full_like(low, options.value_range[0] - margin)
         high = torch.full_like(high, options.value_range[1] + margin)
     if options.levels is None:
@@ -26,10 +28,12 @@ def bins_between(low: Tensor, high: Tensor, options: RegionOptions, dtype: np.dt
     flat = (low == high).to(low.dtype)
     origin, span = low - flat * (0.5 if theirs else 1), high - low + flat
     step = span / options.levels if theirs else 0
-    return Bins(origin, options.levels, span, options.levels - 1, step, float32_edges=dtype == np.float32)
+    return Bins(origin, options.levels, span, options.levels - 1, step, float32_edges=dtype == torch.float32)
 
 
-def bin_table(labels: Array, low: Array, high: Array, options: RegionOptions, dtype: np.dtype) -> tuple[Array, Array]:
+def bin_table(
+    labels: Array, low: Array, high: Array, options: RegionOptions, dtype: torch.dtype
+) -> tuple[Array, Array]:
     """Return a row of ``Bins`` for each region, and its number of levels."""
     if (endless := ~np.isfinite(high - low)).any():
         raise ValueError(f"region {labels[endless][0]} holds an infinite value: set it to NaN to leave it out")
@@ -40,9 +44,9 @@ def bin_table(labels: Array, low: Array, high: Array, options: RegionOptions, dt
     high = high.clip(*options.value_range) if options.value_range else high
     table[:, Bins._fields.index("top")] = top = levels_of(high, table)
     if len(top) and top[worst := top.argmax()] >= MOST_LEVELS:
-        spread = high[worst] - float(bins.origin[worst])
+        enough = 1.01 * (high[worst] - float(bins.origin[worst])) / (MOST_LEVELS - 2)
         raise ValueError(
             f"bin_width={options.bin_width:g} gives region {labels[worst]} {top[worst] + 1:,.0f} levels, and the most "
-            f"is {MOST_LEVELS:,}: use a bin_width of {1.01 * spread / (MOST_LEVELS - 2):.3g} or more, or set levels instead"
+            f"is {MOST_LEVELS:,}: use a bin_width of {enough:.3g} or more, or set levels instead"
         )
     return table, top.astype(np.int64) + 1

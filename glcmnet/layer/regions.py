@@ -14,7 +14,7 @@ from glcmnet.kernels.cpu.counting.labels import encode, extremes, find_regions
 from glcmnet.kernels.cpu.counting.regions import region_statistics
 from glcmnet.kernels.sparse import Grouping, MatrixStatistics, soft_region_statistics
 from glcmnet.kernels.statistics import Histogram, Request
-from glcmnet.layer.features import evaluate, key_of, remembered_plan
+from glcmnet.layer.features import evaluate, key_of, plan
 from glcmnet.layer.pictures import as_tensor, native
 from glcmnet.layer.quantizer import luma, soft_levels
 from glcmnet.layer.region_bins import bin_table, bins_between
@@ -87,11 +87,11 @@ def region_features(
         parsed.offsets_in(labels.ndim), aggregate.merged, aggregate.by_slice, int(bool(parsed.convention))
     )
     box = labelled_box(labels)
-    pixels, whole = _grey(image[box], labels.ndim), _whole_numbers(labels[box])
+    (pixels, dtype), whole = _grey(image[box], labels.ndim), _whole_numbers(labels[box])
     if labels.ndim == 2:
         pixels, whole = pixels[None], whole[None]
 
-    found, sizes, values = _measure(pixels, whole, parsed, grouping)
+    found, sizes, values = _measure(pixels, dtype, whole, parsed, grouping)
     if index is not None:
         wanted = _whole_numbers(np.array(index).reshape(-1))
         place = {label: row for row, label in enumerate(found.tolist())}
@@ -122,36 +122,38 @@ def _whole_numbers(labels: Array) -> Array:
                 "and resample masks by nearest neighbour"
             )
         labels = labels.astype(np.int64)
-    return np.require(labels.view(np.uint8) if labels.dtype == bool else labels, requirements="CW")
+    return np.require(labels.view(np.uint8) if labels.dtype == bool else labels, requirements=["C", "W"])
 
 
-def _grey(image: Any, dimensions: int) -> Tensor:
-    """Return one value for each pixel, and NaN where a masked array hides it."""
-    if isinstance(image, np.ndarray):
-        if np.ma.is_masked(image):
-            image = as_tensor(np.where(np.ma.getmask(image), np.nan, native(image).astype(np.float64)))
-        else:
-            image = as_tensor(image)
+def _grey(image: Any, dimensions: int) -> tuple[Tensor, torch.dtype]:
+    """Return one value for each pixel, NaN where a masked array hides it, and the type that the image came in."""
+    hidden = np.ma.getmask(image) if np.ma.is_masked(image) else None
+    image = image if isinstance(image, Tensor) else as_tensor(image)
     if image.is_complex():
         raise ValueError("complex values have no order: pass image.abs(), or their real part")
+    dtype = image.dtype
+    if hidden is not None:
+        image = image.double().masked_fill(as_tensor(hidden), math.nan)
     if image.ndim > dimensions:
-        return luma(*image.to(_widest(image)).unbind(-1))
-    narrow = {torch.bool: torch.uint8, torch.float16: torch.float32, torch.bfloat16: torch.float32}
-    return image.to(narrow.get(image.dtype, image.dtype))
+        return luma(*image.to(_widest(image)).unbind(-1)), dtype
+    for_numba = {torch.bool: torch.uint8, torch.float16: torch.float32, torch.bfloat16: torch.float32}
+    return image.to(for_numba.get(image.dtype, image.dtype)), dtype
 
 
 def _widest(image: Tensor) -> torch.dtype:
     return torch.float32 if image.is_mps else torch.float64
 
 
-def _measure(image: Tensor, labels: Array, options: RegionOptions, grouping: Grouping) -> tuple[Array, Array, Tensor]:
+def _measure(
+    image: Tensor, dtype: torch.dtype, labels: Array, options: RegionOptions, grouping: Grouping
+) -> tuple[Array, Array, Tensor]:
     """Return the labels of a volume, their sizes and their features."""
     pixels, regions = np.ascontiguousarray(image.detach().cpu().numpy()), find_regions(labels)
     low, high, sizes = extremes(pixels, labels, regions)
     low[sizes == 0] = high[sizes == 0] = 0
-    bins, levels = bin_table(regions.labels, low, high, options, pixels.dtype)
+    bins, levels = bin_table(regions.labels, low, high, options, dtype)
     keys = tuple(map(key_of, options.features))
-    statistics, places = remembered_plan(keys, options.symmetric)
+    statistics, places = plan(keys, options.symmetric)
 
     def features(found: MatrixStatistics, softness: float) -> Tensor:
         known = list(found.values.unbind(1))
@@ -175,10 +177,10 @@ def _measure(image: Tensor, labels: Array, options: RegionOptions, grouping: Gro
 
     def soft() -> Tensor:
         owners = np.where((labels != 0) & (pixels == pixels), regions.labels.searchsorted(labels), -1)
-        on_device = [torch.from_numpy(array).to(image.device) for array in (owners, levels)]
-        planes = _soft_planes(image.to(_widest(image)), *on_device, options=options, dtype=pixels.dtype)
+        region, counts = (torch.from_numpy(array).to(image.device) for array in (owners, levels))
+        planes = _soft_planes(image.to(_widest(image)), region, counts, options, dtype)
         request = Request(statistics, int(levels.max(initial=2)), options.symmetric, True)
-        return features(soft_region_statistics(planes, *on_device, request, grouping), options.softness)
+        return features(soft_region_statistics(planes, region, counts, request, grouping), options.softness)
 
     values = soft() if options.mode == "soft" else hard()
     if options.mode == "straight_through" and image.requires_grad:
@@ -187,7 +189,7 @@ def _measure(image: Tensor, labels: Array, options: RegionOptions, grouping: Gro
     return regions.labels, sizes, values
 
 
-def _soft_planes(image: Tensor, owners: Tensor, levels: Tensor, *, options: RegionOptions, dtype: np.dtype) -> Tensor:
+def _soft_planes(image: Tensor, owners: Tensor, levels: Tensor, options: RegionOptions, dtype: torch.dtype) -> Tensor:
     """Return soft levels. The gradient also passes through each region's lowest and highest value."""
     inside = owners >= 0
     values, region = image[inside], owners[inside]

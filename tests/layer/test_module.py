@@ -9,6 +9,7 @@ from skimage.feature import graycomatrix
 
 from glcmnet import FEATURES, GLCM, GLCMLoss, glcm_features, glcm_matrix, polar_offsets, quantize
 from glcmnet.kernels import portable
+from glcmnet.layer import matrices
 
 CAMERA = torch.from_numpy(skimage.data.camera())[None, None]
 
@@ -207,6 +208,43 @@ def test_a_matrix_of_many_bands_equals_scikit_image():
     for image, matrix in zip(images.numpy(), got, strict=True):
         wanted = graycomatrix(image[0], [1], [3 * np.pi / 4], 16, normed=True)
         np.testing.assert_allclose(matrix[0, 0], wanted[..., 0, 0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("symmetric", [True, False])
+def test_the_matrix_kernel_equals_scikit_image_on_any_number_of_threads(threads, symmetric):
+    before, picture = torch.get_num_threads(), skimage.data.camera()[:, :509]
+    torch.set_num_threads(threads)
+    try:
+        for levels in (256, 64):
+            got = glcm_matrix(picture, levels=levels, offsets=[(-2, 3)], symmetric=symmetric)[0, 0]
+            wanted = oracles.hard_matrix(picture.astype(int) * levels // 256, levels, (-2, 3), symmetric)
+            np.testing.assert_allclose(got, wanted, rtol=1e-6)
+    finally:
+        torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("mode", ["hard", "soft"])
+@pytest.mark.parametrize("offsets", [[(0, 1), (-1, 2), (30, 0)], [(1, 0, -1), (-1, 1, 0)], [(0, 0), (1, -1)]])
+@pytest.mark.parametrize("merge", [False, True])
+def test_matrices_do_not_depend_on_slabs_or_back_end(mode, offsets, merge, monkeypatch):
+    images = torch.rand(2, 3, 21, *[5] * (len(offsets[0]) - 1))
+    mask = images[:, :1] < 0.9
+    mask[:, :, 8:] = len(offsets[0]) == 2
+    options = {"levels": 9, "offsets": offsets, "planes": "cross", "mode": mode, "merge_offsets": merge}
+    wanted = glcm_matrix(images, mask, backend="torch", **options)
+    monkeypatch.setattr(matrices, "_SLAB", 1)
+    torch.testing.assert_close(glcm_matrix(images, mask, **options), wanted)
+
+
+@pytest.mark.parametrize("symmetric", [True, False])
+def test_maximal_correlation_of_whole_images(symmetric):
+    options = {"window": None, "levels": 16, "features": ["maximal_correlation"], "symmetric": symmetric}
+    for picture in (skimage.data.camera()[100:140, 200:240], np.full((4, 4), 9, np.uint8)):
+        wanted = oracles.maximal_correlation(oracles.hard_matrix(picture // 16, 16, (0, 1), symmetric))
+        assert glcm_features(picture, **options).item() == pytest.approx(wanted, rel=1e-5)
+    image = torch.rand(1, 1, 6, 6, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(GLCM(**{**options, "levels": 4}), image)
 
 
 def test_a_soft_matrix_has_the_right_gradient_across_bands(monkeypatch):

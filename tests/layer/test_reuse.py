@@ -94,7 +94,9 @@ def test_memory_layout_does_not_matter_and_input_is_untouched(mode):
     assert torch.equal(image, original)
 
 
-@pytest.mark.parametrize("options", [{}, {"backend": "torch"}, {"window": None}])
+@pytest.mark.parametrize(
+    "options", [{}, {"backend": "torch"}, {"window": None}, {"window": None, "mode": "straight_through"}]
+)
 def test_an_empty_batch(options):
     image = torch.rand(0, 3, 8, 8, requires_grad=True)
     maps = GLCM(**options)(image)

@@ -23,6 +23,8 @@ def share_out(count: int, work: Callable[[int, int], None]) -> None:
     A thread starts on the stretch that torch's own operators give it too, whose data is in its cache.
     It then takes what is left of the others', so a slow core does not hold up the rest.
     """
+    if count <= 1 or torch.get_num_threads() == 1:
+        return work(0, count) if count else None
     errors: list[BaseException] = []
     size = max(1, count // (8 * torch.get_num_threads()))
     starts = range(0, count, size)

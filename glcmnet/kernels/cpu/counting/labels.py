@@ -69,7 +69,8 @@ def encode(image: Array, labels: Array, regions: Regions, bins: Array, bases: Ar
     highest = (bases + bins[:, Bins._fields.index("top")]).max(initial=0)
     codes = np.zeros(image.shape, np.uint16 if highest < 2**16 else np.uint32)
     arguments: Any = image.ravel(), labels.ravel(), labels.shape[2], regions.lines, regions.bounds, bins, bases
-    share_out(len(bases), lambda begin, end: _encode(begin, end, *arguments, codes.ravel()))
+    arguments += (codes.ravel(),)
+    share_out(len(bases), lambda begin, end: _encode(begin, end, *arguments))
     return codes
 
 

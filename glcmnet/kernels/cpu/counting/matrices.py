@@ -105,7 +105,7 @@ def _normalise(counts: Array, symmetric: bool, out: Array) -> None:
                 summed[cell] += out.dtype.type(cells[cell])
                 own_pairs = np.uint32(own_pairs + cells[cell])
             pairs += own_pairs
-        total = out.dtype.type(max(pairs, 1) * (2 if symmetric else 1))
+        total = out.dtype.type(max(int(pairs), 1) * (2 if symmetric else 1))
         for i in range(levels):
             if symmetric and i % _BLOCK == 0:
                 for j in range(0, levels, _BLOCK):

@@ -23,11 +23,11 @@ _CELLS = 1 << 20
 class _Job(NamedTuple):
     """One matrix: the ranges of lines and of offsets whose pairs it counts, and the base of their codes."""
 
-    first_line: int
-    last_line: int
-    first_offset: int
-    last_offset: int
-    base: int
+    first_line: Any
+    last_line: Any
+    first_offset: Any
+    last_offset: Any
+    base: Any
 
 
 _job = row_reader(_Job)
@@ -46,7 +46,7 @@ def region_statistics(
     jobs = np.stack(
         _Job(bounds[part], bounds[part + 1], group * together, (group + 1) * together, bases[region]), axis=1
     )
-    voxels = np.append(0, (lines.end - lines.begin).cumsum())
+    voxels = np.append(0, np.cumsum(lines.end - lines.begin))
     room = np.minimum(np.diff(voxels[bounds])[part] * together, levels[region] ** 2)
 
     values, counted = np.zeros((len(jobs), len(request.statistics))), np.zeros(len(jobs), bool)

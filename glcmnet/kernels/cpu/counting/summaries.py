@@ -100,7 +100,7 @@ def _log(count: int) -> float:
 
 
 @inlined
-def _index(index: int, i: int, j: int) -> int:
+def _index(index: int, i: Any, j: Any) -> Any:
     return i if index == _I else j if index == _J else i + j if index == _SUM else abs(i - j)
 
 
