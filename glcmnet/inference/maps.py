@@ -68,7 +68,7 @@ def thumbnails(raster: Raster, layers: Sequence[GLCM], side: int) -> Array:
 
 
 def _tile_maps(layer: GLCM, pixels: Array, missing: Array | None, tile: tuple[Span, ...], with_nan: bool) -> Array:
-    options, keep = layer.options, (..., *(span.keep for span in tile))
+    options = layer.options
     images = torch.from_numpy(np.array(pixels.transpose(2, 0, 1), order="C"))[None]
     with torch.no_grad():
         maps: Array = (
@@ -82,7 +82,7 @@ def _tile_maps(layer: GLCM, pixels: Array, missing: Array | None, tile: tuple[Sp
         paired = paired.any(0, keepdims=True) if options.offsets_kept == 1 else paired
         by_offset = maps.reshape(-1, len(paired), len(options.features), *maps.shape[1:])
         np.copyto(by_offset, np.nan, where=~paired[:, None, :: options.stride, :: options.stride])
-    return maps[keep]
+    return maps[:, tile[0].keep, tile[1].keep]
 
 
 def _holds_pair(valid: Array, offset: tuple[int, ...], window: int) -> Array:

@@ -62,20 +62,19 @@ def _read_picture(path: Path, stored: Stored) -> Mask:
         raise UserError(f"{path} is not a mask, as it has {held}: save one band of whole numbers, or RGB colours")
     indices, keys = _index(stored.shape[:2], partial(_keys, path, stored, _is_alpha_alone(stored)))
     numbers, states = keys >> 2, keys & 3
-    if count == 1:
-        return Mask(indices, list(map(partial(_numbered, stored), numbers.tolist(), states.tolist())), stored.grid)
+    if _holds_colours(stored):
+        red, green, numbers = numbers >> 32, numbers >> 16 & 0xFFFF, numbers & 0xFFFF
+        if ((red != green) | (green != numbers)).any():
+            red, green, blue = (part >> 8 * (stored.dtype.itemsize - 1) for part in (red, green, numbers))
+            keys, merged = np.unique((red << 16 | green << 8 | blue) << 2 | states, return_inverse=True)
+            if stored.dtype == np.uint16:  # deep colours that differ in their low bits are one colour
+                indices = merged.astype(np.min_scalar_type(len(keys)))[indices]
+            return Mask(indices, list(map(_coloured, (keys >> 2).tolist(), (keys & 3).tolist())), stored.grid)
+    return Mask(indices, list(map(partial(_numbered, stored), numbers.tolist(), states.tolist())), stored.grid)
 
-    red, green, blue = numbers >> 32, numbers >> 16 & 0xFFFF, numbers & 0xFFFF
-    if stored.dtype not in (np.uint8, np.uint16) or ((red == green) & (green == blue)).all():
-        numbers = blue if stored.dtype in (np.uint8, np.uint16) else numbers
-        return Mask(indices, list(map(partial(_numbered, stored), numbers.tolist(), states.tolist())), stored.grid)
-    shift = 8 * (stored.dtype.itemsize - 1)
-    codes, merged = np.unique(
-        (red >> shift << 16 | green >> shift << 8 | blue >> shift) << 2 | states, return_inverse=True
-    )
-    if shift:  # deep colours that differ in their low bits are one colour
-        indices = merged.astype(np.min_scalar_type(len(codes)))[indices]
-    return Mask(indices, list(map(_coloured, (codes >> 2).tolist(), (codes & 3).tolist())), stored.grid)
+
+def _holds_colours(stored: Stored) -> bool:
+    return stored.shape[2] >= 3 and stored.dtype in (np.uint8, np.uint16)
 
 
 def _pieces(shape: Sequence[int]) -> list[slice]:
@@ -91,20 +90,19 @@ def _runs(pixels: Array) -> tuple[Array, Array]:
 
 def _index(shape: Sequence[int], runs: Callable[[slice], tuple[Array, Array]]) -> tuple[Array, Array]:
     """Return each pixel's index (H, W) among the sorted distinct keys, and those keys, given the runs of any rows."""
-    parts = []
+    parts: list[tuple[slice, Array, Array, Array | int]] = []
     for rows in _pieces(shape):
         keys, lengths = runs(rows)
         found, indices = np.unique(keys.ravel(), return_inverse=True)
         indices = indices.astype(np.min_scalar_type(len(found)))
         is_short = 8 * len(lengths) < lengths.sum()  # keep whichever form is smaller
-        parts.append((rows, found, *((indices, lengths) if is_short else (np.repeat(indices, lengths), 1))))
+        parts.append((rows, found, indices, lengths) if is_short else (rows, found, np.repeat(indices, lengths), 1))
     keys = np.unique(np.concatenate([part[1] for part in parts]))
     whole = np.empty(shape, np.min_scalar_type(len(keys)))
     while parts:
-        rows, found, indices, lengths = parts.pop()
-        whole[rows] = np.repeat(np.searchsorted(keys, found).astype(whole.dtype)[indices], lengths).reshape(
-            -1, shape[1]
-        )
+        rows, found, indices, repeats = parts.pop()
+        places = np.searchsorted(keys, found).astype(whole.dtype)
+        whole[rows] = np.repeat(places[indices], repeats).reshape(-1, shape[1])
     return whole, keys
 
 
@@ -138,7 +136,7 @@ def _keys(path: Path, stored: Stored, alpha_alone: bool, rows: slice) -> tuple[A
         values = np.broadcast_to(alpha, values.shape) if alpha_alone else np.where(alpha > 0, values, 0)
         states[alpha[:, 0] == 0] = _TRANSPARENT
 
-    if values.shape[1] == 3 and values.dtype in (np.uint8, np.uint16):
+    if _holds_colours(stored):
         red, green, blue = values.astype(np.int64).T
         return (red << 32 | green << 16 | blue) << 2 | states, lengths
     numbers = values[:, 0]
@@ -146,9 +144,8 @@ def _keys(path: Path, stored: Stored, alpha_alone: bool, rows: slice) -> tuple[A
         whole = (numbers % 1 == 0) & (abs(numbers.astype(float)) < _LARGEST) & (values == values[:, :1]).all(1)
     if (~whole & (states != _NODATA)).any():
         raise UserError(f"{path} is not a mask: save one band of whole numbers, or RGB colours")
-    return np.where(
-        whole, np.where(whole, numbers, 0).astype(np.int64), np.where(numbers < 0, -_LARGEST, _LARGEST)
-    ) << 2 | states, lengths
+    beyond = np.where(numbers < 0, -_LARGEST, _LARGEST)
+    return np.where(whole, np.where(whole, numbers, 0).astype(np.int64), beyond) << 2 | states, lengths
 
 
 def _numbered(stored: Stored, number: int, state: int) -> MaskValue:

@@ -84,7 +84,7 @@ def _draw_labelme(path: Path) -> Drawn:
         owners[region][patch] = owner
         patches.append((owner, region, np.packbits(patch)))
         number_of.append(numbers.setdefault(str(shape["label"]).strip(), len(numbers)))
-        areas.append(np.count_nonzero(patch))
+        areas.append(int(np.count_nonzero(patch)))
 
     sizes = np.array(areas)
     for owner, region, packed in sorted(patches, key=lambda patch: -areas[patch[0]]):

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ _GDAL_TAGS = (33550, 33922, 34264, 34735, 42112)
 """Pixel scale, tie points, transformation, geographic keys and GDAL's metadata."""
 _NODATA_TAG = 42113
 _JPEG = (6, 7, 33007, 34892)
+_LERC = 34887
 _MICROSCOPES = {"imagej", "ome", "lsm", "stk", "fluoview", "metaseries", "micromanager", "nih", "sis", "sem", "fei"}
 _UNNAMED = set("QI")
 """tifffile's letters for an axis that the file does not name."""
@@ -48,6 +50,10 @@ def open_tiff(path: Path) -> Stored:
             raise ValueError("it holds no picture")
         page = pictures[0].keyframe
         stored = _arrange(path, pictures)
+        # tifffile drops the mask that LERC keeps in each tile, and fails on JPEG with a plane for each colour.
+        is_awkward = page.compression == _LERC or (page.compression in _JPEG and page.shaped[0] > 1)
+        if is_awkward and page.index == 0 and stored.shape == (*page.shaped[2:4], page.samplesperpixel):
+            stored.read = partial(_read_with_gdal, path)
         _interpret(path, page, stored)
         _name_bands(tiff, stored)
         if (nodata := page.tags.valueof(_NODATA_TAG)) and nodata.strip():
@@ -217,7 +223,7 @@ def _mask_band(path: Path, tiff: Any, stored: Stored) -> Reader | None:
 def _ask_gdal(path: Path, stored: Stored) -> None:
     """Take the grid, and whatever else GDAL keeps in tags or sidecars.
 
-    It is never asked for pixels, masks or overviews, for which it would follow references to other files.
+    It is never asked for masks or overviews, for which it would follow references to other files.
     """
     with open_geotiff(path) as dataset:
         if dataset.shape != stored.shape[:2]:
@@ -230,6 +236,12 @@ def _ask_gdal(path: Path, stored: Stored) -> None:
             declared = {band: colour.name for band, colour in enumerate(dataset.colorinterp) if colour.name in RGB}
             if len(declared) == 3:
                 stored.colours = declared | {band: name for band, name in stored.colours.items() if name == "alpha"}
+
+
+def _read_with_gdal(path: Path, rows: slice, columns: slice, bands: Sequence[int]) -> Array:
+    with open_geotiff(path) as dataset:  # closing it frees the tiles that GDAL holds on to
+        window = (rows.start, rows.stop), (columns.start, columns.stop)
+        return np.moveaxis(dataset.read([band + 1 for band in bands], window=window), 0, -1)
 
 
 def _as_light(page: Any, stored: Stored) -> Stored:

@@ -73,6 +73,18 @@ def _created(path: Path, shape: tuple[int, int, int], grid: Grid | None, **optio
         open_geotiff(path, "w", **options) as dataset,
     ):
         yield dataset
+    if not _is_complete(path):  # GDAL raises nothing when it fails to write tiles that it has held back
+        raise OSError(f"a TIFF could not be written whole in {path.parent}: check that the disk has room")
+
+
+def _is_complete(path: Path) -> bool:
+    try:
+        with tifffile.TiffFile(path) as tiff:
+            page = tiff.pages.first
+            tiles = list(zip(page.dataoffsets, page.databytecounts, strict=True))
+            return bool(tiles) and all(0 < start < start + length <= tiff.filehandle.size for start, length in tiles)
+    except (ValueError, IndexError):
+        return False
 
 
 def _put(dataset: Any, top: int, left: int, bands: Array) -> None:
@@ -131,7 +143,7 @@ def _tiff_mask_writer(
     nodata: int | None,
 ) -> Iterator[Write]:
     if nodata is None or nodata in numbers or abs(nodata) >= 2**32:
-        nodata = _free(numbers, None, -(2**15), max(255, *numbers, 2**16 - 1 if max(numbers) > 255 else 0))
+        nodata = _free(numbers, None, -(2**15), 255 if max(numbers) < 256 else 2**16 - 1)
     held = [*numbers, nodata]
     dtype = next(kind.dtype for kind in _MASK_TYPES if kind.min <= min(held) and max(held) <= kind.max)
     table, has_table = _table(numbers, nodata, dtype), dtype in (np.uint8, np.uint16)
@@ -156,9 +168,9 @@ def _png_mask_writer(
     yield write
     blank: Any
     if numbers:
-        dtype = np.dtype(np.uint8 if max(numbers) < 256 else np.uint16)
-        blank = _free(numbers, nodata, 0, np.iinfo(dtype).max)
-        table = _table(numbers, blank, dtype)
+        largest = 255 if max(numbers) < 256 else 2**16 - 1
+        blank = _free(numbers, nodata, 0, largest)
+        table = _table(numbers, blank, np.min_scalar_type(largest))
     else:
         blank = (_free([-1, *colours[(colours == colours[:, :1]).all(1), 0].tolist()], 0, 0, 255),) * 3
         table = _table(colours.tolist(), blank, np.uint8)

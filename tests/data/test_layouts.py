@@ -315,6 +315,25 @@ def test_lists_may_divide_a_folder_but_not_contradict_each_other(tmp_path):
     assert "data.split" in find_labelled_images(tmp_path).problems[0]
 
 
+def test_lists_of_images_without_masks_take_no_others(tmp_path):
+    touch(tmp_path, "a/{train,val}/{images,masks}/#.png", "a/test/images/#.png", "b/images/{x,y}.png", "b/masks/x.png")
+    for split in THREE:
+        write(tmp_path / f"a/{split}.txt", "1\n2")
+    assert [file.split for file in find_labelled_images(tmp_path / "a").files] == ["train", "train", "val", "val"]
+    with pytest.raises(UserError, match="no such image"):
+        apply_split_file(find_labelled_images(tmp_path / "a"), write(tmp_path / "s.json", {"test": ["test/images/1"]}))
+    write(tmp_path / "b/train.txt", "x"), write(tmp_path / "b/test.txt", "y")
+    listing = find_labelled_images(tmp_path / "b")
+    assert (splits(listing), listing.skipped) == ({"x": "train"}, ["images/y.png: the test images have no masks"])
+
+
+def test_a_folder_of_lists_can_be_chosen(tmp_path):
+    for name, text in {"one/train": "1", "one/val": "2", "two/train": "2", "two/val": "1"}.items():
+        write(touch(tmp_path, "{images,masks}/#.png") / f"{name}.txt", text)
+    assert "data.split" in (listing := find_labelled_images(tmp_path)).problems[0]
+    assert splits(apply_split_file(listing, tmp_path / "two")) == {"1": "val", "2": "train"}
+
+
 def coco(path, files, outlined=True):
     shapes = [
         {"image_id": n, "category_id": 1} | ({"segmentation": [[0, 0, 3, 0, 3, 3]]} if outlined else {})

@@ -183,10 +183,17 @@ def test_depth_names_and_colours_are_the_files(tmp_path):
     assert open_image(tmp_path / "c.tif").band_names == ["DAPI", "GFP"]
 
 
-def test_jpeg_in_a_geotiff_is_rgb(tmp_path):
+@pytest.mark.parametrize("options", [{"photometric": "ycbcr"}, {"interleave": "band"}])
+def test_jpeg_in_a_geotiff_is_rgb(tmp_path, options):
     pixels = np.broadcast_to(np.uint8([200, 90, 30]), (40, 48, 3))
-    raster = open_image(geotiff(tmp_path / "a.tif", pixels, compress="jpeg", photometric="ycbcr", blockysize=16))
+    raster = open_image(geotiff(tmp_path / "a.tif", pixels, compress="jpeg", blockysize=16, **options))
     assert abs(raster.read(slice(10, 39))[0].astype(int) - pixels[10:39]).max() < 3
+
+
+def test_lerc_keeps_its_missing_pixels(tmp_path):
+    pixels = np.where(BYTES[..., :2] > 9, CUBE[..., :2], np.nan).astype(np.float32)
+    raster = open_image(geotiff(tmp_path / "a.tif", pixels, compress="lerc", interleave="band"), [1])
+    np.testing.assert_equal(raster.read(slice(3, 30)), (pixels[3:30, :, 1:], np.isnan(pixels[3:30, :, 1])))
 
 
 def test_complex_values_are_refused(tmp_path):

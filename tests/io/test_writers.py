@@ -54,6 +54,23 @@ def test_masks_hold_the_very_values_and_mark_what_has_no_label(tmp_path, values,
     assert (mask.grid, list(tmp_path.iterdir())) == (grid, [path])
 
 
+@pytest.mark.parametrize("is_mask", [True, False])
+def test_a_full_disk_is_an_error(tmp_path, is_mask):
+    resource, path = pytest.importorskip("resource"), tmp_path / "a.tif"
+    labels = np.random.default_rng(0).integers(0, 3, (300, 400), np.uint8)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    if is_mask:
+        writer = mask_writer(path, labels.shape, [0, 1, 2], COLOURS, "abc", GRID, None)
+    else:
+        writer, labels = band_writer(path, (1, *labels.shape), "a", GRID), labels[None]
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="disk has room"):
+            in_windows(writer, labels)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
 def test_a_geotiff_mask_has_colours_names_and_the_given_no_data(tmp_path):
     with mask_writer(tmp_path / "a.tif", (2, 2), [1, 2, 5], COLOURS, ["sea", "town", "wood"], GRID, 0) as write:
         write(0, 0, np.uint8([[0, 1], [2, NO_LABEL]]))

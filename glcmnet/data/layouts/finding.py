@@ -54,7 +54,8 @@ def find_labelled_images(
         )
     skip_second_copies(findings)
     findings.files = with_groups(findings.files, found.folders)
-    return apply_own_lists(findings) or _as_declared(findings, found.folders, coco_files)
+    in_folders = {found.folders[path.parent].split for path in found.pictures}
+    return apply_own_lists(findings, in_folders) or _as_declared(findings, found.folders, coco_files)
 
 
 def _add_labelled(findings: Findings, found: Candidates) -> list[Path]:

@@ -17,7 +17,7 @@ def with_groups(files: list[LabelledImage], folders: Mapping[Path, Folder]) -> l
     for file in files:
         if file.image.parent in folders:
             by_split[file.split].add(file.image.parent)
-    groups = {}
+    groups: dict[tuple[str | None, Path], str | None] = {}
     for split, parents in by_split.items():
         shared = shared_length(tuple(filter(None, folders[parent].own_words)) for parent in parents)
         groups |= {(split, parent): _group(folders[parent], shared) for parent in parents}
