@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 from skimage.feature import multiscale_basic_features
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
 from glcmnet.inference.tiles import logits_in_tiles, tiling_for
 from glcmnet.models.bank import build_bank
@@ -54,6 +54,15 @@ def test_two_dabs_label_a_scene_that_only_texture_tells_apart():
     assert model(picture[None][:0]).shape == (0, 2, *truth.shape)
 
 
+def test_a_doubtful_pixel_follows_its_surroundings_and_a_sure_one_does_not(monkeypatch):
+    votes = torch.full((60, 60), 0.1)
+    votes[10, 10], votes[40, 40] = 0.7, 0.97
+    monkeypatch.setattr(Trees, "forward", lambda *_: torch.stack([1 - votes, votes]).flatten(1))
+    for context, wanted in [(0, [[10, 10], [40, 40]]), (96, [[40, 40]])]:
+        labels = forest(maps=False, smoothing=0, context=context)(torch.rand(1, 1, 60, 60))[0].argmax(0)
+        assert labels.nonzero().tolist() == wanted
+
+
 def test_the_trees_vote_as_scikit_learns_do_also_without_one_of_the_classes():
     random = np.random.default_rng(0)
     table = (1 + random.integers(0, 9, (700, 5)) * 2.0**-22).astype(np.float32)  # thresholds between close floats
@@ -94,7 +103,7 @@ def test_labels_on_missing_pixels_are_not_learned():
 
 @pytest.mark.parametrize("stride", [1, 3])
 def test_tiles_equal_the_whole_scene(stride):
-    picture, labels, _ = scene(70, 600)
+    picture, labels, _ = scene(70, 800)
     model = fitted(picture, labels, stride=stride)
     tiling = tiling_for(model)._replace(side=150)
     blocks = [block for *_, block in logits_in_tiles(lambda *region: picture[:, *region], labels.shape, model, tiling)]
@@ -105,8 +114,8 @@ def test_tiles_equal_the_whole_scene(stride):
 @pytest.mark.parametrize("stride", [1, 3])
 def test_it_reads_only_around_the_labels_and_fits_on_the_whole_scenes_features(monkeypatch, stride):
     picture, labels, _ = scene(130, 900)
-    tables, fit = [], RandomForestClassifier.fit
-    monkeypatch.setattr(RandomForestClassifier, "fit", lambda self, *data: tables.append(data) or fit(self, *data))
+    tables, fit = [], ExtraTreesClassifier.fit
+    monkeypatch.setattr(ExtraTreesClassifier, "fit", lambda self, *data: tables.append(data) or fit(self, *data))
     lazy = Lazy(picture)
     model = fitted(lazy, labels, stride=stride)
     assert lazy.pixels_read < picture.numel() / 4

@@ -1,10 +1,12 @@
 """Smoothed filters at several scales. Missing pixels, and the space around the image, take no part in them."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from itertools import product
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, uniform_filter
 
 from glcmnet.arrays import Array
 
@@ -21,9 +23,25 @@ REACH = blur_reach(max(SIGMAS)) + 1
 
 def blur(planes: Array, known: Array, sigma: float) -> Array:
     """Return Gaussian means of the planes (C, H, W) over the pixels that are ``known`` (H, W)."""
-    stacked = np.concatenate([np.where(known, planes, 0), known[None]], dtype=np.float32)
-    sums = gaussian_filter(stacked, sigma, mode="constant", radius=blur_reach(sigma), axes=(1, 2))
-    means: Array = sums[:-1] / np.maximum(sums[-1], 1e-30)
+    smooth = partial(gaussian_filter, sigma=sigma, mode="constant", radius=blur_reach(sigma), axes=(1, 2))
+    return _mean_of_known(planes, known, smooth)
+
+
+def wide_mean(planes: Array, known: Array, reach: int) -> Array:
+    """Like ``blur``, with weights that fall evenly to 0 at ``reach``. Its cost does not grow with the reach."""
+    box = partial(uniform_filter, size=reach // 2 * 2 + 1, mode="constant", axes=(1, 2))
+    margin = reach // 2  # the first pass also spreads past the edge, as it does into missing pixels
+
+    def smooth(stacked: Array) -> Array:
+        sums: Array = box(box(np.pad(stacked, [(0, 0), (margin, margin), (margin, margin)])))
+        return sums[:, margin : -margin or None, margin : -margin or None].clip(0)
+
+    return _mean_of_known(planes, known, smooth)
+
+
+def _mean_of_known(planes: Array, known: Array, smooth: Callable[[Array], Array]) -> Array:
+    sums = smooth(np.concatenate([np.where(known, planes, 0), known[None]], dtype=np.float32))
+    means: Array = sums[:-1] / np.maximum(sums[-1], 1e-12)
     return means
 
 

@@ -8,6 +8,7 @@ import torch
 from einops import rearrange
 from torch import Tensor
 
+from glcmnet.arrays import Array
 from glcmnet.layer.module import GLCM
 from glcmnet.models import bank
 from glcmnet.models.baselines import filters
@@ -18,23 +19,39 @@ from glcmnet.models.texture import Front
 
 _LEAST = 1e-6
 """Added to each probability, so that its logarithm is finite."""
+_SURPRISE = 0.02
+"""Added to each class's share of the surroundings, so that a small object stays if the trees are sure of it."""
 
 
 class Forest(FittedModel):
     """Pictures (N, C, H, W) to log-probabilities (N, K, H, W).
 
+    Its trees split at random thresholds (Geurts et al. 2006), which learns a little more from few labels.
+
     Args:
         trees: how many are grown.
         smoothing: the standard deviation, in pixels, of the blur that the trees' votes are given.
+        context: each class's vote is weighted by its share of the votes within this many pixels,
+            so a doubtful pixel follows its surroundings. 0 turns that off.
         pixels: about the most labelled pixels that it is fitted on.
     """
 
     body: Trees
 
     def __init__(
-        self, front: Front, num_classes: int, trees: int = 100, smoothing: float = 4, pixels: int = 50_000
+        self,
+        front: Front,
+        num_classes: int,
+        trees: int = 100,
+        smoothing: float = 2,
+        context: int = 96,
+        pixels: int = 50_000,
     ) -> None:
-        limits = [("trees", trees, int, 1, 10_000), ("pixels", pixels, int, 100, 10**7)]
+        limits = [
+            ("trees", trees, int, 1, 10_000),
+            ("pixels", pixels, int, 100, 10**7),
+            ("context", context, int, 0, 512),
+        ]
         for name, value, kind, low, high in [*limits, ("smoothing", smoothing, int | float, 0, 64)]:
             if not isinstance(value, kind) or not low <= value <= high:
                 raise ValueError(f"the forest's {name} must be a number from {low} to {high}, got {value!r}")
@@ -44,13 +61,13 @@ class Forest(FittedModel):
         names = filters.filter_names(front.in_channels) + (front.texture.names if front.texture else [])
         super().__init__(front, Trees(num_classes, len(names)))
         self.names, self.num_classes = names, num_classes
-        self.trees, self.smoothing, self.pixels = trees, smoothing, pixels
+        self.trees, self.smoothing, self.context, self.pixels = trees, smoothing, context, pixels
         self._stride = math.lcm(*(layer.options.stride for layer in layers))
         self._halo = max(filters.REACH, bank.reach(layers))
 
     @property
     def reach(self) -> int:
-        return self._halo + filters.blur_reach(self.smoothing)
+        return self._halo + max(filters.blur_reach(self.smoothing), self.context)
 
     def importances(self) -> dict[str, float]:
         """Return each feature's share of what the trees' splits gained, largest first."""
@@ -74,14 +91,17 @@ class Forest(FittedModel):
         shares = torch.empty(len(pictures), self.num_classes, *pictures.shape[2:])
         for picture, own in zip(pictures, shares, strict=True):
             votes = self.body(rearrange(self.features(picture), "f h w -> f (h w)"))
-            votes, known = rearrange(votes, "k (h w) -> k h w", h=picture.shape[1]), ~picture.isnan().any(0)
-            own.copy_(torch.from_numpy(filters.blur(votes.numpy(), known.numpy(force=True), self.smoothing)))
+            planes = rearrange(votes, "k (h w) -> k h w", h=picture.shape[1]).numpy()
+            known = ~picture.isnan().any(0).numpy(force=True)
+            own.copy_(torch.from_numpy(filters.blur(planes, known, self.smoothing)))
+            if self.context:
+                own *= torch.from_numpy(filters.wide_mean(planes, known, self.context)) + _SURPRISE
         inner = slice(halo, -halo or None)
         return [(shares[..., inner, inner] + _LEAST).log().log_softmax(1).to(images.device)]
 
     @torch.no_grad()
     def fit(self, samples: Iterable[Sample], seed: int) -> None:
-        from sklearn.ensemble import RandomForestClassifier
+        from sklearn.ensemble import ExtraTreesClassifier
 
         pairs = [(picture, np.asarray(labels)) for picture, labels in samples]
         masks, random, table, labels = [mask for _, mask in pairs], np.random.default_rng(seed), [], []
@@ -95,10 +115,10 @@ class Forest(FittedModel):
             labels.append(mask[rows, columns][known])
         if not labels or len(np.unique(np.concatenate(labels))) < 2:
             raise ValueError("the training labels show fewer than two classes: label some pixels of another")
-        forest = RandomForestClassifier(self.trees, random_state=seed, n_jobs=torch.get_num_threads())
+        forest = ExtraTreesClassifier(self.trees, random_state=seed, n_jobs=torch.get_num_threads())
         self.body.take(forest.fit(np.concatenate(table), np.concatenate(labels)))
 
-    def _around(self, places: np.ndarray, size: int) -> slice:
+    def _around(self, places: Array, size: int) -> slice:
         """Return what must be read for these pixels' features to be those of the whole image."""
         start = max(int(places.min()) - self._halo, 0) // self._stride * self._stride
         return slice(start, min(int(places.max()) + 1 + self._halo, size))
