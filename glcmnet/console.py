@@ -25,6 +25,10 @@ def require_extra(extra: str, *modules: str) -> None:
         raise UserError(f"this needs glcmnet's {extra} extra: run `pip install {' '.join(missing)}`")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def note(message: str) -> None:
     error_console.print(f"note: {message}", style="yellow")
 

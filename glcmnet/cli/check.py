@@ -5,7 +5,7 @@ from pathlib import Path
 from rich.table import Table
 
 from glcmnet.arrays import Array
-from glcmnet.console import console
+from glcmnet.console import console, counted
 from glcmnet.data.examples import Example, ExampleReader
 from glcmnet.io.outputs import Outputs
 from glcmnet.plots.figures import contact_sheet, save_figure
@@ -24,7 +24,8 @@ def run_check(config: Config, sheet: Path, overwrite: bool) -> None:
     outputs.claim(sheet)
     sizes = sorted({example.shape[:2] for example in inventory.examples}, key=lambda size: size[0] * size[1])
     span = " to ".join(dict.fromkeys(f"{width}×{height}" for height, width in (sizes[0], sizes[-1])))
-    console.print(f"{inventory.listing.root}: {len(inventory.examples)} images, {span}, {dataset.channels} channels")
+    images, channels = counted(len(inventory.examples), "image"), counted(dataset.channels, "channel")
+    console.print(f"{config.data.location()}: {images}, {span}, {channels}")
     plan.announce()
 
     splits = {name: part for name, part in dataset.split.items() if part}

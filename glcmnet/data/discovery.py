@@ -16,7 +16,14 @@ _WHITES = (255, 65535)
 
 def settle_classes(masks: Masks, classes: Classes | None, ignore: Sequence[Spelling]) -> tuple[Classes, list[Spelling]]:
     """Return the classes and the ignored values, with whatever the user has left open taken from the masks."""
-    ignore = list(ignore)
+    classes, ignore = _settle(masks, classes, list(ignore))
+    taken = {*ignore, *(value for values in classes.values() for value in values)}
+    declared = {value for mask in masks for value in mask if value.nodata and value.colour not in taken}
+    numbers = {value.grey if value.entry is None else value.entry for value in declared} - taken
+    return classes, ignore + sorted(number for number in numbers if number is not None and abs(number) < 2**31)
+
+
+def _settle(masks: Masks, classes: Classes | None, ignore: list[Spelling]) -> tuple[Classes, list[Spelling]]:
     listed = {value for values in (classes or {}).values() for value in values}
     if not {TRANSPARENT, REST} & {*listed, *ignore} and _transparent_is_unlabelled(masks, listed):
         ignore.append(TRANSPARENT)
@@ -32,7 +39,7 @@ def settle_classes(masks: Masks, classes: Classes | None, ignore: Sequence[Spell
     if list(classes.values()) == [[0], [1]] and strays == {255}:
         both = [255 in own for own, mask in zip(unknown, labels, strict=True) if 1 in mask.values()]
         if not any(both):  # 0/255 masks, or a mix that only the user can explain
-            return classes if both else dict(zip(classes, [[0], [255, 1]], strict=True)), ignore
+            return (classes if both else dict(zip(classes, [[0], [255, 1]], strict=True))), ignore
     void = _void(sorted(numbers | {int(stray or 0) for stray in strays}), can_ask=False)
     return classes, ignore + [number for number in void if number in strays]
 

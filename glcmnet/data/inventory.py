@@ -11,7 +11,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from glcmnet.arrays import Array
-from glcmnet.console import UserError, track
+from glcmnet.console import UserError, counted, track
 from glcmnet.data import randen
 from glcmnet.data.cache import cache_folder
 from glcmnet.data.classes import IGNORED, Classes, ClassMap, Spelling
@@ -41,8 +41,7 @@ class Inventory:
 
     def refuse_problems(self, *more: str) -> None:
         if problems := list(dict.fromkeys([*self.problems, *more])):
-            count = f"{len(problems)} problem{'s' * (len(problems) > 1)}"
-            raise UserError("\n  ".join([f"{count} in {self.listing.root}:", *problems]))
+            raise UserError("\n  ".join([f"{counted(len(problems), 'problem')} in {self.listing.root}:", *problems]))
 
     @property
     def paths(self) -> list[Path | None]:

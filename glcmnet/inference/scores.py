@@ -12,11 +12,11 @@ from glcmnet.data.classes import IGNORED
 
 
 def confusion(truth: Tensor, predicted: Tensor, classes: int) -> Tensor:
-    """Return pixel counts [true class, predicted class], without ignored pixels."""
-    counts = torch.zeros((IGNORED + 1) * classes, dtype=torch.long)
+    """Return pixel counts [true class, predicted class], without ignored pixels and those that got no label."""
+    counts = torch.zeros((IGNORED + 1) ** 2, dtype=torch.long)
     for true, guessed in zip(*(labels.cpu().flatten().split(1 << 22) for labels in (truth, predicted)), strict=True):
-        counts += torch.bincount(true.int() * classes + guessed, minlength=len(counts))
-    return counts.view(-1, classes)[:classes]
+        counts += torch.bincount(true.int() * (IGNORED + 1) + guessed, minlength=len(counts))
+    return counts.view(IGNORED + 1, -1)[:classes, :classes]
 
 
 def scores(matrix: Array, names: Sequence[str]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 from importlib.util import find_spec
 
@@ -89,6 +90,31 @@ def test_a_geotiff_keeps_its_place_and_its_gaps_and_gives_ground_areas(trained, 
         ("scene.tif", count, f"{100.0 * count}") for count in ((values == 0).sum(), (values == 255).sum())
     ]
     assert [(row[0], row[2]) for row in rows[2:]] == [("'=b.png", "")] * 2
+
+
+def test_a_forest_maps_a_radar_scene_from_a_few_strokes(here, capsys):
+    rough = np.indices((200, 240))[1] >= 120
+    scene = np.random.default_rng(0).normal(-15, np.where(rough, 4, 1)).astype(np.float32)
+    scene[:20], scene[50, 50] = -9999, -np.inf
+    strokes = np.zeros(rough.shape, np.uint8)
+    strokes[10::20, 10:70], strokes[10::20, 170:230] = 3, 7
+    files = (
+        "--data.images",
+        toys.geotiff("scene.tif", scene, -9999),
+        "--data.masks",
+        toys.geotiff("strokes.tif", strokes, 0),
+    )
+    assert (
+        glcmnet("train", *files, "--model.architecture", "forest", "--model.arguments", "{trees: 10}", "--out", "run")
+        == 0
+    )
+    assert re.search("labelled blocks.*without a label: 0.*leans most on", capsys.readouterr().out, re.DOTALL)
+    assert load_run("run").metrics["test"]["mean_iou"] > 0.9
+    assert glcmnet("evaluate", "run") == glcmnet("predict", "run", "scene.tif", "--out", "map") == 0
+    with rasterio.open("map/scene.tif") as mask:
+        values = mask.read(1)
+        np.testing.assert_array_equal(values == mask.nodata, scene < -9000)
+    assert np.mean(values[20:] == np.where(rough, 7, 3)[20:]) > 0.9
 
 
 def test_another_bit_depth_needs_its_range(trained, here, fails):
