@@ -133,7 +133,7 @@ def _looks_like_alpha(stored: Stored) -> bool:
     samples = np.stack([stored.read(*window, [0, count - 1]) for window in windows])
     last = samples[..., 1]
     shown = last[(last != 0) & ~stored.is_nodata(last[..., None])]
-    if not len(shown) or (shown == shown.max()).mean() > 0.5:
+    if not len(shown) or (shown == shown.max()).mean() > (0.5 if shown.max() in (1, 255, 65535) else 0.9):
         return True
     if stored.dtype.kind != "u" or shown.max() < np.iinfo(stored.dtype).max:
         return False

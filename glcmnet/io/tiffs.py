@@ -124,9 +124,12 @@ def _hyperstack(path: Path, axes: list[tuple[str, int]], shape: tuple[int, int, 
 def _order(path: Path, page: Any, axes: list[tuple[str, int]]) -> tuple[int, ...]:
     """Return which of the pages' (rows, columns, planes) are the picture's rows, columns and bands."""
     letters, (first, middle, last) = "".join(axis for axis, _ in axes), (size for _, size in axes)
-    # Given an array (H, W, C) and no axes, tifffile writes each row as a page, and declares nothing.
-    if letters[0] in _UNNAMED and letters[1:] == "YX" and (page.is_shaped or page.software.startswith("tifffile")):
-        shorter = min(first, middle)
+    # Given an array (H, W, C) and no axes, tifffile writes each row as a page, which ImageJ and OME call a channel.
+    shorter = min(first, middle)
+    by_tifffile = letters[1:] == "YX" and (page.is_shaped or page.software.startswith("tifffile"))
+    if by_tifffile and letters[0] == "C" and not page.is_shaped and last <= 16 < shorter:
+        letters = "YXC"
+    elif by_tifffile and letters[0] in _UNNAMED:
         if last < shorter and (last <= 16 or 3 * last <= shorter):
             letters = "YXC"
         elif last < shorter or (16 < first == middle != last):

@@ -201,7 +201,7 @@ def test_whatever_is_not_used_is_named_in_few_lines(tmp_path):
         "docs/",
         "superpixels",
         "gt_color/",
-        "293 more .xml files",
+        "297 more .xml files",
     ]:
         assert wanted in str(listing.skipped)
     assert len(listing.skipped) < 8

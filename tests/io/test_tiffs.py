@@ -50,6 +50,8 @@ WRITERS = {
     "bands first": (5, array(first)),
     "bands last": (5, array()),
     "bands last, compressed, bare": (2, array(compression="zlib", metadata=None)),
+    "bands last, as ImageJ": (3, array(imagej=True)),
+    "bands last, as OME": (5, array(ome=True)),
     "three grey pages": (3, array(first, **GREY)),
     "more bands than rows": (70, array(first, "CYX")),
     "more bands than rows, unnamed": (70, array(first)),

@@ -103,9 +103,9 @@ def name_unused(root: Path, paths: Sequence[Path], used: set[Path], reasons: Map
             f"{name} ({count:,} file{'s' * (count > 1)})" if kind == "folders" else name
             for name, count in counts.items()
         ]
-        most = _NAMED * (3 if kind == "folders" else 1)
+        most, shown = (3 * _NAMED,) * 2 if kind in ("folders", "files") else (_NAMED, 3)
         if len(names) > most:
-            names[most - 1 :] = [f"{len(names) - most + 1:,} more {kind}"]
+            names[shown:] = [f"{len(names) - shown:,} more {kind}"]
         sentences.append(f"{joined(names)}: {reason or 'not an image with its mask'}")
     return sentences
 
