@@ -10,6 +10,7 @@ import difflib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from glcmnet.kernels.statistics import Histogram, Mean, Moment, PairStatistic, SecondSingularValue
@@ -148,6 +149,9 @@ def plan(keys: Sequence[str], symmetric: bool) -> tuple[tuple[PairStatistic, ...
         for need in [need for group in needs for need in group if isinstance(need, SecondSingularValue) == last]:
             place.setdefault(need, len(place))
     return tuple(place), tuple(tuple(place[need] for need in group) for group in needs)
+
+
+remembered_plan = lru_cache(maxsize=256)(plan)
 
 
 def evaluate(

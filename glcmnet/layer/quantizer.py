@@ -21,7 +21,7 @@ def luma(red: Tensor, green: Tensor, blue: Tensor) -> Tensor:
 
 def soft_levels(position: Tensor, top: Any, softness: float) -> Tensor:
     """Return levels from 0 to ``top`` that rise smoothly around each whole position, where the hard ones step."""
-    edge = position.detach().round().clamp_min(1).clamp_max(top)
+    edge = position.detach().round().clamp(top * 0 + 1, top)  # both bounds are numbers, or both are tensors
     ramp = ((position - edge) / softness + 0.5).clamp(0, 1)
     return edge - 1 + ramp * ramp * (3 - 2 * ramp)
 

@@ -14,7 +14,7 @@ from glcmnet.kernels.cpu.counting.labels import encode, extremes, find_regions
 from glcmnet.kernels.cpu.counting.regions import region_statistics
 from glcmnet.kernels.sparse import Grouping, MatrixStatistics, soft_region_statistics
 from glcmnet.kernels.statistics import Histogram, Request
-from glcmnet.layer.features import evaluate, key_of, plan
+from glcmnet.layer.features import evaluate, key_of, remembered_plan
 from glcmnet.layer.pictures import as_tensor, native
 from glcmnet.layer.quantizer import luma, soft_levels
 from glcmnet.layer.region_bins import bin_table, bins_between
@@ -153,7 +153,7 @@ def _measure(
     low[sizes == 0] = high[sizes == 0] = 0
     bins, levels = bin_table(regions.labels, low, high, options, dtype)
     keys = tuple(map(key_of, options.features))
-    statistics, places = plan(keys, options.symmetric)
+    statistics, places = remembered_plan(keys, options.symmetric)
 
     def features(found: MatrixStatistics, softness: float) -> Tensor:
         known = list(found.values.unbind(1))

@@ -48,6 +48,16 @@ def test_the_default_is_the_mean_over_13_directions(window, levels):
     np.testing.assert_allclose(layer(volume)[0].numpy()[at], wanted[at], rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.parametrize("spread", [0, 0.02, 0.2, 0.5])
+def test_the_fullest_small_windows_do_not_overflow(spread):
+    volume, window = 0.25 + 0.5 * (torch.rand(1, 1, 4, 9, 40) < spread), (3, 7, 7)  # of 126 pairs
+    layer = GLCM3d(levels=2, window=window, offsets=[(0, 0, 1)], features=["asm", "entropy"], mode="hard")
+    voxels, levels = [(1, 3, 3), (2, 5, 31), (2, 4, 33)], layer.quantize(volume)[0, 0].numpy()
+    wanted = oracles.feature_maps(levels, 2, window, (0, 0, 1), ["asm", "entropy"], pixels=voxels)
+    at = slice(None), *np.transpose(voxels)
+    np.testing.assert_allclose(layer(volume)[0].numpy()[at], wanted[at], rtol=1e-4, atol=1e-5)
+
+
 @pytest.mark.parametrize("mode", ["hard", "soft"])
 @pytest.mark.parametrize("planes", ["luma", "cross"])
 def test_offsets_within_a_slice_give_the_maps_of_pictures(mode, planes):

@@ -23,10 +23,6 @@ _EXACT_IN_FLOAT32 = 45**2
 
 _tile, _recipe = row_reader(WindowTile), row_reader(HistogramRecipe)
 
-# glibc returns freed memory to the system, to be faulted in again by the next call, until it has seen
-# a large block freed. Showing it one, untouched, makes calls in a fresh process twice as fast.
-np.empty(31 << 20, np.uint8)
-
 
 def forward(first: Tensor, second: Tensor, request: Request, geometry: Geometry) -> Tensor:
     """Return statistics (planes, offsets, statistics, [slices,] rows, columns) of padded planes of levels."""

@@ -3,6 +3,8 @@
 When a pair enters or leaves a window, both sums change by a function of its rank: the number of
 equal pairs already there. Ranks come from comparing 32 codes at a time, at a cost that grows with
 the window's area but is a fraction of the histogram's for the usual 7×7.
+
+In a volume, each slice's part of a row enters and leaves by itself, as if it were a row.
 """
 
 import math
@@ -17,8 +19,8 @@ from glcmnet.kernels.cpu.pairs import WindowTile
 from glcmnet.kernels.cpu.support import aligned, clear, compiled, inlined, store_some
 from glcmnet.kernels.tables import HistogramRecipe
 
-MOST_PAIRS = 63
-"""In a window. Ranks and counts are looked up in tables of 64 entries, for 0 to 63."""
+_TABLE = 64
+"""The entries that one look-up reaches. A picture's window holds fewer pairs, and a volume's fewer than twice that."""
 _LANES = 32
 """The 16-bit codes in one vector."""
 _NO_PAIR = np.int16(-256)
@@ -28,13 +30,23 @@ _PITCH = SPAN + _LANES
 _LEFT = 2 * _LANES
 """Room before the first row, for comparisons that reach to the left of it. It keeps vectors aligned."""
 _UNIT = 2**15
-"""One bit of information in fixed point. The largest sum, 63·log₂63 bits, then has a high part below 2¹⁶."""
-_BYTE = 256
+"""One bit of information in fixed point. The largest sum, 127·log₂127 bits, is then below 2²⁵."""
+_SPLIT = 2**9
+"""Steps are split here into a high and a low part, whose sums each fit 16 bits."""
 _HIGH, _LOW, _SQUARES, _COUNT = (row * SPAN for row in range(4))
 """Where each of a window row's four running sums starts."""
-# c·log₂c in fixed point. Its steps are split at the low byte, so that 16-bit lanes can sum them.
-_TERMS = np.rint(_UNIT * np.arange(MOST_PAIRS + 2) * np.log2(np.arange(MOST_PAIRS + 2).clip(1))).astype(np.int32)
-_STEPS_HIGH, _STEPS_LOW = (half.astype(np.int16) for half in np.divmod(np.diff(_TERMS), _BYTE))
+_COUNTS = np.arange(2 * _TABLE + 1)
+_TERMS = np.rint(_UNIT * _COUNTS * np.log2(_COUNTS.clip(1))).astype(np.int32)
+"""c·log₂c in fixed point."""
+_STEPS_HIGH, _STEPS_LOW = (half.astype(np.int16) for half in np.divmod(np.diff(_TERMS), _SPLIT))
+
+
+@inlined
+def _look_up(tile: WindowTile, table: Array, counts: Lanes) -> Lanes:
+    if tile.slices == 1:
+        return lookup64(table, counts)
+    place = counts & _TABLE - 1
+    return where(counts > place, lookup64(table[_TABLE:], place), lookup64(table, place))
 
 
 @compiled
@@ -43,7 +55,7 @@ def _read_codes(
 ) -> bool:
     """Give each pair a 16-bit code and its cell's share in halves. Fail if a code is ``_NO_PAIR``."""
     clash, inverse = False, np.float32(1 / max(period, 1))
-    for row in range(tile.rows):
+    for row in range(tile.rows * tile.slices):
         row_codes, row_halves = codes[_LEFT + row * _PITCH :], halves[_LEFT + row * _PITCH :]
         row_cells, row_weights = cells[row * tile.columns :], weights[row * tile.columns :]
         for x in range(tile.columns):
@@ -103,8 +115,8 @@ def _accumulate(tile: WindowTile, row: int, leaves: int, ranks: Array, halves: A
         for k in range(tile.box_columns):
             rank = load32(ranks, (2 * k + leaves) * _PITCH + x + k)
             share = load32(halves, _LEFT + row * _PITCH + x + k)
-            high += lookup64(_STEPS_HIGH, rank)
-            low += lookup64(_STEPS_LOW, rank)
+            high += _look_up(tile, _STEPS_HIGH, rank)
+            low += _look_up(tile, _STEPS_LOW, rank)
             squares += rank * share
             count += share
         # A count that grows from r to r + 1 adds 2r + 1 to Σc².
@@ -113,12 +125,13 @@ def _accumulate(tile: WindowTile, row: int, leaves: int, ranks: Array, halves: A
 
 
 @inlined
-def _information(sums: Array, x: int, count: Lanes) -> Lanes:
+def _information(tile: WindowTile, sums: Array, x: int, count: Lanes) -> Lanes:
     """Return n·log₂n − Σc·log₂c in fixed point, plus one bit for each pair that two cells share."""
-    high = convert(load(sums, _HIGH + x), _TERMS) & 0xFFFF  # it may have wrapped round into the sign
-    terms = high * _BYTE + convert(load(sums, _LOW + x), _TERMS)
+    # Either part may have wrapped round into the sign.
+    high, low = convert(load(sums, _HIGH + x), _TERMS) & 0xFFFF, convert(load(sums, _LOW + x), _TERMS) & 0xFFFF
+    terms = high * _SPLIT + low
     shared = convert(count + count, _TERMS) - convert(load(sums, _COUNT + x), _TERMS)
-    return convert(lookup64(_TERMS, convert(count, _TERMS)) - terms + shared * _UNIT, count)
+    return convert(_look_up(tile, _TERMS, convert(count, _TERMS)) - terms + shared * _UNIT, count)
 
 
 @compiled
@@ -133,10 +146,11 @@ def ranks_forward(
     out: Array,
 ) -> bool:
     """Write the summaries of one histogram of hard pairs in float32, and return True, if this method suits it."""
-    small = tile.box_rows * tile.box_columns <= MOST_PAIRS and tile.box_columns <= _PITCH - SPAN
-    if not small or tile.stride > 1 or tile.slices > 1 or recipe.views > 1 or recipe.maximum >= 0:
+    rows, box_rows = tile.rows * tile.slices, tile.box_rows * tile.slices
+    small = box_rows * tile.box_columns < _TABLE * min(tile.slices, 2) and tile.box_columns <= _PITCH - SPAN
+    if not small or tile.stride > 1 or recipe.views > 1 or recipe.maximum >= 0:
         return False
-    codes, halves = aligned((tile.rows + 1) * _PITCH, np.int16), aligned((tile.rows + 1) * _PITCH, np.int16)
+    codes, halves = aligned((rows + 1) * _PITCH, np.int16), aligned((rows + 1) * _PITCH, np.int16)
     if not _read_codes(tile, recipe.period, bins, shares, cells, weights, codes, halves):
         return False
     prefix = aligned(_prefix_at(2 * tile.box_columns, 0), np.int16)
@@ -144,8 +158,8 @@ def ranks_forward(
     sums = aligned(_COUNT + SPAN, np.int16)
     clear(prefix, _prefix_at(1, 0))
     clear(sums, sums.size)
-    for row in range(tile.rows):
-        kept = min(row, tile.box_rows - 1)
+    for row in range(rows):
+        kept = min(row, box_rows - 1)
         if kept == 6:  # a constant lets the compiler unroll the usual 7×7 window, for offsets along and across rows
             _rank_rows(tile, row, 6, codes, prefix, ranks)
         elif kept == 5:
@@ -153,10 +167,11 @@ def ranks_forward(
         else:
             _rank_rows(tile, row, kept, codes, prefix, ranks)
         _accumulate(tile, row, 0, ranks, halves, sums)
-        y = row + 1 - tile.box_rows
-        if y > 0:
-            _accumulate(tile, y - 1, 1, ranks, halves, sums)
-        if y < 0:
+        top = row + 1 - box_rows
+        if top > 0:
+            _accumulate(tile, top - 1, 1, ranks, halves, sums)
+        y = top // tile.slices
+        if top < 0 or top != y * tile.slices:
             continue
         for x in range(0, tile.width, WIDE):
             start, count = tile.out + y * tile.out_pitch + x, load(pair_counts, y * SPAN + x)
@@ -165,6 +180,6 @@ def ranks_forward(
                 value = convert(load(sums, _SQUARES + x), count) / where(count > 0, 2 * count * count, 1)
                 store_some(out, start + recipe.squares * tile.out_plane, value, tile.width - x, tile.out_pitch)
             if recipe.entropy >= 0:
-                value = _information(sums, x, count) * inverse * (math.log(2) / _UNIT)
+                value = _information(tile, sums, x, count) * inverse * (math.log(2) / _UNIT)
                 store_some(out, start + recipe.entropy * tile.out_plane, value, tile.width - x, tile.out_pitch)
     return True

@@ -20,6 +20,10 @@ _njit: Any = numba.njit  # its annotations leave out the options used here
 _INTERNAL: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _SHARED_SOURCES = Path(__file__), Path(__file__).parents[1] / "tables.py"
 
+# glibc returns freed memory to the system, to be faulted in again by the next call, until it has seen
+# a large block freed. Showing it one, untouched, makes calls in a fresh process twice as fast.
+np.empty(31 << 20, np.uint8)
+
 
 def entry_point[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a kernel that Python calls, cached on disk where there is a writable folder."""

@@ -98,14 +98,14 @@ def _normalise(counts: Array, symmetric: bool, out: Array) -> None:
     levels, pitch = out.shape[-1], counts.shape[-1]
     summed, turned = np.empty(pitch * pitch, out.dtype), np.empty(pitch * _BLOCK, out.dtype)
     for number in range(len(out)):
-        summed[:], pairs = 0, np.uint64(0)
+        pairs = 0
         for copy in range(counts.shape[1]):
             cells, own_pairs = counts[number, copy].ravel(), np.uint32(0)
-            for cell in range(levels * pitch):
-                summed[cell] += out.dtype.type(cells[cell])
+            for cell in range(np.uint64(levels * pitch)):
+                summed[cell] = out.dtype.type(cells[cell]) + (summed[cell] if copy else out.dtype.type(0))
                 own_pairs = np.uint32(own_pairs + cells[cell])
-            pairs += own_pairs
-        total = out.dtype.type(max(int(pairs), 1) * (2 if symmetric else 1))
+            pairs += int(own_pairs)
+        total = out.dtype.type(max(pairs, 1) * (2 if symmetric else 1))
         for i in range(levels):
             if symmetric and i % _BLOCK == 0:
                 for j in range(0, levels, _BLOCK):
