@@ -4,6 +4,7 @@ import copy
 from collections.abc import Sequence
 
 import torch
+from einops import rearrange
 from torch import Tensor, nn
 
 from glcmnet.layer.module import GLCM
@@ -27,20 +28,24 @@ def add_glcm[Network: nn.Module](
 
     Args:
         model: a timm, torchvision, segmentation_models.pytorch or other model.
-        glcm: the layer, or several.
+        glcm: the layer, or several. With ``GLCM3d``, the model's first ``Conv3d`` sees the maps of volumes.
         mean: the normalisation that inputs already carry, which is undone for the GLCM.
         std: likewise.
     """
     if any(isinstance(module, TextureMaps) for module in model.modules()):
         raise ValueError("this model already has texture maps: pass several layers to one add_glcm call")
     model = copy.deepcopy(model)
-    name, convolution = first_convolution(model)
+    layers = [glcm] if isinstance(glcm, GLCM) else list(glcm)
+    volumes = any(layer.dimensions == 3 for layer in layers)
+    name, convolution = first_convolution(model, nn.Conv3d if volumes else nn.Conv2d)
     channels, weight = convolution.in_channels, convolution.weight
     shift, scale = _statistic("mean", mean, 0.0, channels), _statistic("std", std, 1.0, channels)
     if getattr(model, "transform_input", False):  # torchvision's Inception family renormalises inside
         inner_mean, inner_std = (torch.tensor(values)[:, None, None] for values in (IMAGENET_MEAN, IMAGENET_STD))
         shift, scale = shift + scale * (0.5 - inner_mean) / inner_std, scale * 0.5 / inner_std
-    appender = _AppendMaps(TextureMaps(glcm, channels), shift, scale).to(weight.device).train(convolution.training)
+    if volumes:
+        shift, scale = (rearrange(values, "c 1 1 -> c 1 1 1") for values in (shift, scale))
+    appender = _AppendMaps(TextureMaps(layers, channels), shift, scale).to(weight.device).train(convolution.training)
 
     widen_convolution(model, name, len(appender.maps.names))
     widened = model.get_submodule(name)

@@ -24,24 +24,30 @@ class TextureMaps(nn.Module):
         self.layers = nn.ModuleList(layers)
         self.names = map_names(layers, in_channels)
         self.compress = compress
-        self.norm = nn.BatchNorm2d(len(self.names), affine=False)
+        if len({layer.dimensions for layer in layers}) != 1:
+            raise ValueError("give one or more layers, either all GLCM or all GLCM3d")
+        self.dimensions = layers[0].dimensions
+        self.norm = (nn.BatchNorm3d if self.dimensions == 3 else nn.BatchNorm2d)(len(self.names), affine=False)
         self.shuffled: Sequence[int] = ()
         """Maps whose pixels are scrambled, for controls and to see what a model relies on."""
 
     def forward(self, images: Tensor) -> Tensor:
         """Return the raw maps."""
-        height, width = images.shape[2:]
+        parts = self.of_each_layer(images)
+        return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+
+    def of_each_layer(self, images: Tensor) -> list[Tensor]:
         parts = []
         for layer in self.layers:
             assert isinstance(layer, GLCM)
             maps = layer(images)
             if layer.options.window is None:
-                maps = maps.expand(-1, -1, height, width)
+                maps = maps.expand(-1, -1, *images.shape[2:])
             elif (stride := layer.options.stride) > 1:
-                rows, columns = (torch.arange(size, device=maps.device) // stride for size in (height, width))
-                maps = maps.index_select(2, rows).index_select(3, columns)
+                for axis in range(2, images.ndim):
+                    maps = maps.index_select(axis, torch.arange(images.shape[axis], device=maps.device) // stride)
             parts.append(maps)
-        return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+        return parts
 
     def scramble(self, maps: Tensor) -> Tensor:
         """Return the maps, with the pixels of those that are ``shuffled`` in a fixed random order."""
@@ -79,6 +85,8 @@ class Front(nn.Module):
         super().__init__()
         if precomputed and texture is None:
             raise ValueError("precomputed=True needs the glcm layer that describes the maps")
+        if texture is not None and texture.dimensions != 2:
+            raise ValueError("this model takes pictures: use GLCM, or give GLCM3d to a model of volumes with add_glcm")
         self.texture = texture
         self.precomputed = precomputed
         self.in_channels = len(mean)

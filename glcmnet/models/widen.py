@@ -13,17 +13,18 @@ def first_convolution(model: nn.Module, kind: type[Convolution] = nn.Conv2d) -> 
     for name, module in model.named_modules():
         if isinstance(module, kind):
             return name, module
-    raise ValueError(f"{type(model).__name__} has no {kind.__name__} to add channels to: call the GLCM layer yourself")
+    fix = "use GLCM for a Conv2d and GLCM3d for a Conv3d, or call the layer yourself"
+    raise ValueError(f"{type(model).__name__} has no {kind.__name__} to add channels to: {fix}")
 
 
 def widen_convolution(model: nn.Module, name: str, extra: int, random: bool = False) -> None:
     """Give the named convolution ``extra`` more input channels, keeping its filters as they are."""
     convolution: Any = model.get_submodule(name)
     if isinstance(convolution, _SideBySide):
-        convolution = convolution.added
-        beside = False
-    else:  # grouped filters, and those that timm standardises across channels, cannot simply grow
-        beside = convolution.groups != 1 or "Std" in type(convolution).__name__
+        widen_convolution(convolution, "added", extra, random)
+        return
+    # Grouped filters, and those that timm standardises across channels, cannot simply grow.
+    beside = convolution.groups != 1 or "Std" in type(convolution).__name__
     weight = convolution.weight
     filters = weight.new_zeros(weight.shape[0], extra, *weight.shape[2:])
     if random or beside:
@@ -46,6 +47,6 @@ class _SideBySide(nn.Module):
         self.gate = nn.Parameter(filters.new_full((len(filters), *[1] * (filters.ndim - 2)), float(opened)))
 
     def forward(self, channels: Tensor) -> Tensor:
-        own, added = channels.split([self.original.in_channels, self.added.in_channels], dim=1)
+        own, added = channels.tensor_split([self.original.in_channels], dim=1)
         result: Tensor = self.original(own) + self.gate * self.added(added)
         return result

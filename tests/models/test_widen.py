@@ -8,7 +8,7 @@ import torch
 import torchvision
 from torch import nn
 
-from glcmnet import GLCM, add_glcm
+from glcmnet import GLCM, GLCM3d, add_glcm
 
 MEAN, STD = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
 MODELS = {
@@ -48,6 +48,21 @@ def test_it_trains_pickles_and_compiles():
     assert torch.equal(pickle.loads(pickle.dumps(model))(image), wanted)
     torch.compiler.reset()
     torch.testing.assert_close(torch.compile(model, fullgraph=True, backend="eager")(image), wanted)
+
+
+@pytest.mark.parametrize(("groups", "options"), [(1, {"window": (3, 5, 5)}), (2, {"window": 3, "stride": 2})])
+def test_a_model_of_volumes_starts_as_the_original_and_learns_from_their_maps(groups, options):
+    original, volumes = nn.Sequential(nn.Conv3d(2, 4, 3, groups=groups)), torch.rand(2, 2, 5, 8, 9)
+    layer, seen = GLCM3d(planes="each", mode="hard", features=["contrast"], backend="torch", **options), []
+    layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    model = add_glcm(original, layer, mean=(0.4, 0.6), std=0.5)
+    normalised = (volumes - torch.tensor([0.4, 0.6])[:, None, None, None]) / 0.5
+    torch.testing.assert_close(model(normalised), original(normalised))
+    torch.testing.assert_close(seen[0], volumes)
+    model(normalised).square().mean().backward()
+    assert (model[0].weight.grad[:, 2:] if groups == 1 else model[0].gate.grad).abs().min() > 0
+    with pytest.raises(ValueError, match="GLCM3d for a Conv3d"):
+        add_glcm(original, GLCM())
 
 
 def test_refusals():

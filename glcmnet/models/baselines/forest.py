@@ -76,13 +76,12 @@ class Forest(FittedModel):
     def features(self, picture: Tensor) -> Tensor:
         """Return the features (F, H, W) of one picture (C, H, W), in the order of ``names``."""
         known = ~picture.isnan().any(0)
-        planes = [
-            torch.from_numpy(part)
-            for part in filters.filter_responses(picture.numpy(force=True), known.numpy(force=True))
-        ]
+        planes = filters.filter_responses(picture.numpy(force=True), known.numpy(force=True))
         if texture := self.front.texture:
-            planes.append(texture.scramble(texture(picture.where(known, torch.nan)[None]))[0].cpu())
-        return torch.cat(planes)
+            parts = texture.of_each_layer(picture.where(known, torch.nan)[None])
+            parts = [texture.scramble(torch.cat(parts, dim=1))] if texture.shuffled else parts
+            planes += [part[0].numpy(force=True) for part in parts]
+        return torch.from_numpy(np.concatenate(planes))  # NumPy asks for huge pages, which are quicker to fill
 
     def heads(self, images: Tensor, halo: int = 0) -> list[Tensor]:
         if torch.compiler.is_exporting():

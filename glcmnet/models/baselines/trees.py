@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from glcmnet.arrays import Array
+from glcmnet.kernels.cpu.lanes import fma, load32, peek, store, total, where, zeros32
 from glcmnet.kernels.cpu.support import entry_point
 from glcmnet.kernels.cpu.threads import share_out
 
@@ -74,11 +75,12 @@ class Trees(nn.Module):
         if len(features) != len(self.importances):
             raise ValueError(f"the trees take {len(self.importances)} features, but got {len(features)}")
         tables = (self.roots, self.nodes, self.thresholds.float(), self.shares.float(), features.float())
-        votes = np.zeros((features.shape[1], self.shares.shape[1]), np.float32)
+        votes = np.empty((self.shares.shape[1], features.shape[1]), np.float32)
         share_out(
-            -(-len(votes) // _RUN), partial(_vote, *(table.contiguous().numpy(force=True) for table in tables), votes)
+            -(-votes.shape[1] // _RUN),
+            partial(_vote, *(table.contiguous().numpy(force=True) for table in tables), votes),
         )
-        return torch.from_numpy(votes).T / len(self.roots)
+        return torch.from_numpy(votes)
 
 
 def _sound(roots: Tensor, nodes: Tensor, thresholds: Tensor, shares: Tensor, features: int) -> bool:
@@ -98,12 +100,39 @@ def _sound(roots: Tensor, nodes: Tensor, thresholds: Tensor, shares: Tensor, fea
 def _vote(
     roots: Array, nodes: Array, thresholds: Array, shares: Array, features: Array, votes: Array, begin: int, end: int
 ) -> None:
-    for run in range(begin, end):
+    """Walk 32 neighbouring pixels down a tree together. They mostly agree, and part only where they do not."""
+    count = features.shape[1]
+    values, sums = np.zeros((len(features), _RUN), np.float32), np.zeros((len(votes), _RUN), np.float32)
+    # Groups that wait their turn: a node, a size, and 1 for each pixel in the group. None is empty, so 32 are enough.
+    waiting, sizes, groups = np.empty(32, np.intp), np.empty(32, np.float32), np.empty((32, 32), np.float32)
+    for first in range(begin * _RUN, end * _RUN, _RUN):
+        length = min(_RUN, count - first)
+        for feature in range(len(features)):
+            for pixel in range(length):
+                values[feature, pixel] = peek(features, feature * count + first + pixel)
+        sums[:] = 0
         for root in roots:
-            for pixel in range(run * _RUN, min((run + 1) * _RUN, len(votes))):
-                node = np.uint32(root)
-                while nodes[node, _FEATURE] != _LEAF:
-                    goes_low = features[np.uint32(nodes[node, _FEATURE]), np.uint64(pixel)] <= thresholds[node]
-                    node = np.uint32(nodes[node, _LOW] if goes_low else nodes[node, _HIGH])
-                for label in range(votes.shape[1]):
-                    votes[np.uint64(pixel), label] += shares[np.uint32(nodes[node, _LOW]), label]
+            for start in range(0, length, 32):
+                node, size, group, depth = np.intp(root), np.float32(32), zeros32(sums) + 1, 0
+                while depth >= 0:
+                    feature = peek(nodes, 3 * node + _FEATURE)
+                    low, high = peek(nodes, 3 * node + _LOW), peek(nodes, 3 * node + _HIGH)
+                    if feature == _LEAF:
+                        for label in range(len(sums)):
+                            at, share = label * _RUN + start, peek(shares, low * len(sums) + label)
+                            store(sums, at, fma(group, share, load32(sums, at)))
+                        depth -= 1
+                        node, size, group = waiting[depth], sizes[depth], load32(groups, 32 * max(depth, 0))
+                        continue
+                    above = where(load32(values, feature * _RUN + start) > peek(thresholds, node), group, 0)
+                    size_above = total(above)
+                    if 0 < size_above < size:
+                        waiting[depth], sizes[depth] = high, size_above
+                        store(groups, 32 * depth, above)
+                        size, group, depth = size - size_above, group - above, depth + 1
+                        node = low
+                    else:
+                        node = high if size_above else low
+        for label in range(len(sums)):
+            for pixel in range(length):
+                votes[label, first + pixel] = sums[label, pixel] / len(roots)
