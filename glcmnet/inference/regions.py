@@ -146,7 +146,7 @@ def _read_pictures(case: Case, bands: Sequence[int] | None) -> _Regions:
         raise UserError(f"{case.mask} is {sizes[0]}, but {case.image} is {sizes[1]}: save the mask at the image's size")
     if cause := grid_mismatch(raster.grid, mask.grid, raster.shape):
         raise UserError(f"{case.mask} does not fit {case.image}, as {cause}: resample it by nearest neighbour")
-    in_colours = any(value.entry is None and value.grey is None and value.colour for value in mask.values)
+    in_colours = any(map(_is_colour, mask.values))
     numbers = np.array([_label_of(value, in_colours) for value in mask.values])
     labels = numbers.astype(np.int32 if abs(numbers).max() < 2**31 else np.int64)[mask.indices]
     box = labelled_box(labels)
@@ -160,6 +160,13 @@ def _read_pictures(case: Case, bands: Sequence[int] | None) -> _Regions:
     step = raster.grid and raster.grid.transform
     spacing = (math.hypot(step.a, step.d), math.hypot(step.b, step.e)) if step else None
     return _Regions(planes, labels[box], in_colours, spacing, [f"skipped {sentence}" for sentence in raster.skipped])
+
+
+def _is_colour(value: MaskValue) -> bool:
+    """Tell whether labels are colours. In a palette that numbers them, entry 0 is a black or clear background."""
+    if value.nodata or value.transparent or value.colour is None:
+        return False
+    return value.grey is None if value.entry is None else value.entry == 0 and value.grey != 0
 
 
 def _label_of(value: MaskValue, in_colours: bool) -> int:

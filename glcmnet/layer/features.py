@@ -43,7 +43,7 @@ def correlation(cov: Tensor, var_i: Tensor, var_j: Tensor, any_pair: Tensor, sof
     # A flat marginal makes both cov and spread exactly 0, so even the hard ε leaves ε / ε = 1.
     epsilon = 0.01 * softness or 2.0**-100
     spread = var_i if var_i is var_j else root(var_i * var_j)
-    return cov.add(any_pair, alpha=epsilon).div_(spread + epsilon).clamp_(-1, 1)
+    return cov.add(any_pair, alpha=epsilon).div_(spread + epsilon).clamp(-1, 1)
 
 
 def mutual_information(joint: Tensor, h_i: Tensor, h_j: Tensor) -> Tensor:

@@ -87,6 +87,8 @@ def region_features(
         parsed.offsets_in(labels.ndim), aggregate.merged, aggregate.by_slice, int(bool(parsed.convention))
     )
     box = labelled_box(labels)
+    if 2 * labels[box].size > labels.size:  # copying so large a part would cost more memory than it saves
+        box = ()
     (pixels, dtype), whole = _grey(image[box], labels.ndim), _whole_numbers(labels[box])
     if labels.ndim == 2:
         pixels, whole = pixels[None], whole[None]

@@ -141,6 +141,15 @@ def test_pictures_with_numbered_and_coloured_masks(here):
     assert_rows(rows[1:], colour[..., 1], cells > 30000)
 
 
+@pytest.mark.parametrize(("first", "labels"), [([0, 0, 0], ["1"]), ([9, 0, 200], ["#0900C8", "#800000"])])
+def test_a_palettes_first_entry_is_background_only_if_it_is_black(here, first, labels):
+    Image.fromarray(np.arange(64, dtype=np.uint8).reshape(8, 8)).save("a.png")
+    mask = Image.fromarray(np.tri(8, dtype=np.uint8))
+    mask.putpalette([*first, 128, 0, 0])
+    mask.save("m.png")
+    assert [row["label"] for row in table("a.png", "--masks", "m.png")] == labels
+
+
 def test_a_users_table_is_kept_and_mistakes_are_named(here, fails, monkeypatch):
     save("a.nii", VOXELS), save("m.nrrd", LABELS)
     command = "features", "a.nii", "--masks", "m.nrrd", "--out", "table.csv"
