@@ -5,6 +5,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import toys
 from toys import REPOSITORY
@@ -23,6 +24,15 @@ def text_of(page):
     return PAGES[page].read_text(encoding="utf-8")
 
 
+def write_scene():
+    picture, strokes = toys.blob(0, 100, 120)[0], np.zeros((100, 120), np.uint8)
+    strokes[5::10, :40], strokes[5::10, 80:] = 1, 2
+    toys.geotiff("scene.tif", picture[..., 0] / np.float32(10) - 20)
+    toys.geotiff("strokes.tif", strokes)
+    toys.save(Path("scene.png"), picture)
+    toys.save(Path("painted.png"), np.choose(strokes[..., None], [picture, (0, 0, 255), (255, 0, 0)]).astype(np.uint8))
+
+
 def run_command(words, page):
     parse(words)
     # The demo has its own test, and these pages' commands need public data or several devices.
@@ -34,6 +44,7 @@ def run_command(words, page):
 def test_every_snippet_runs(page, blobs, here):
     shutil.copytree(blobs, "data/mine")
     Path("config.yaml").write_text("data: {root: data/mine}")
+    write_scene()
     names = {}
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text_of(page), re.DOTALL):
         if language == "python":

@@ -7,7 +7,7 @@ import torch
 from timing import race, save, training_steps
 
 from glcmnet.console import require_extra
-from glcmnet.runs.precision import resolve_precision
+from glcmnet.inference.precision import resolve_precision
 
 
 def main():

@@ -34,8 +34,8 @@ Side = Annotated[int, Field(ge=16, le=8192)]
 
 class DataOptions(Section):
     root: Place | None = key(None, "the data folder, or `randenData.mat`")
-    images: Place | None = key(None, "the folder of images, or one image, where the layout is not recognised")
-    masks: Place | None = key(None, "the folder of masks, or one mask, likewise")
+    images: Place | None = key(None, "the images' folder, file or pattern, where the layout is not recognised")
+    masks: Place | None = key(None, "the masks' folder, file or pattern, likewise")
     case: Literal["a", "b", "c", "d", "e", "f", "g", "h", "i"] = key("a", "which composite of `randenData.mat`")
     classes: dict[str, Spellings] | None = key(
         None, "name: mask value, quoted colour, `rest` or a list of them; found from the masks if unset"
@@ -53,8 +53,10 @@ class DataOptions(Section):
     boundary_share: Share = key(0.0, "share of crops that are redrawn until they hold two classes")
     sampling: Literal["mosaics", "patch_pairs"] = key("mosaics", "how samples are made from `textures/`")
     split: Place | None = key(None, "a JSON or CSV file that lists the images of each split, or of each fold")
-    val_fraction: Fraction = key(0.15, "share that chooses the checkpoint, where there is no `val/`; 0 keeps the last")
-    test_fraction: Fraction = key(0.2, "share that is scored at the end, where there is no `test/`")
+    val_fraction: Fraction = key(
+        0.15, "share that chooses the checkpoint, where the data declares none; 0 keeps the last"
+    )
+    test_fraction: Fraction = key(0.2, "share that is scored at the end, where the data declares none")
     split_seed: Seed = key(0, "seeds the split, so that `seed` can vary while the test images stay")
     groups: re.Pattern[str] | None = key(None, "regular expression; images whose names give one match stay together")
     blocks: bool | Annotated[int, Field(ge=16)] | None = key(
@@ -71,6 +73,8 @@ class DataOptions(Section):
     def location(self) -> Path:
         """Return the data's root, or its images where it has none, and refuse a place that does not exist."""
         if self.root is None and self.images is not None and self.masks is not None:
+            if "*" in str(self.images):
+                return Path()
             if not self.images.exists():
                 raise UserError(
                     f"data.images: {self.images} does not exist; a relative path starts at the working folder"
