@@ -6,6 +6,6 @@ data:
   crop: 128
   boundary_share: 0.5
 augment: {perspective: 0, quarter_turns: true, affine: 0.3, scale: 0.3, rotation: 45, brightness: 0.03, contrast: 0.15}
-model: {encoder: resnet18}
+model: {encoder: resnet18, map_gain: 1}
 glcm: {source: in_model}
 train: {steps: 1000, validate_every: 250, loss: dice+ce, lr: 7.0e-4, schedule: cosine}

@@ -5,7 +5,7 @@ data:
   resize: [512, 512]
   crop: 512
 augment: {flip: 0.5, perspective: 0.5}
-model: {encoder: resnet18, pretrained: true, new_filters: random, compress_maps: false}
+model: {encoder: resnet18, pretrained: true, new_filters: random, compress_maps: false, map_gain: 1}
 glcm:
   source: precomputed
   window: 7

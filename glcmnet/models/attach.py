@@ -15,7 +15,11 @@ Statistic = float | Sequence[float] | Tensor | None
 
 
 def add_glcm[Network: nn.Module](
-    model: Network, glcm: GLCM | Sequence[GLCM], mean: Statistic = None, std: Statistic = None
+    model: Network,
+    glcm: GLCM | Sequence[GLCM],
+    mean: Statistic = None,
+    std: Statistic = None,
+    map_gain: float | None = None,
 ) -> Network:
     """Return a copy of a model whose first convolution also sees texture maps of its input.
 
@@ -31,6 +35,7 @@ def add_glcm[Network: nn.Module](
         glcm: the layer, or several. With ``GLCM3d``, the model's first ``Conv3d`` sees the maps of volumes.
         mean: the normalisation that inputs already carry, which is undone for the GLCM.
         std: likewise.
+        map_gain: what the standardised maps are multiplied by. None is 1 / their number, lest they drown the image.
     """
     if any(isinstance(module, TextureMaps) for module in model.modules()):
         raise ValueError("this model already has texture maps: pass several layers to one add_glcm call")
@@ -45,9 +50,10 @@ def add_glcm[Network: nn.Module](
         shift, scale = shift + scale * (0.5 - inner_mean) / inner_std, scale * 0.5 / inner_std
     if volumes:
         shift, scale = (rearrange(values, "c 1 1 -> c 1 1 1") for values in (shift, scale))
-    appender = _AppendMaps(TextureMaps(layers, channels), shift, scale).to(weight.device).train(convolution.training)
+    maps = TextureMaps(layers, channels, gain=map_gain)
+    appender = _AppendMaps(maps, shift, scale).to(weight.device).train(convolution.training)
 
-    widen_convolution(model, name, len(appender.maps.names))
+    widen_convolution(model, name, len(maps.names))
     widened = model.get_submodule(name)
     widened.add_module("texture", appender)
     widened.register_forward_pre_hook(_append_maps)

@@ -37,6 +37,7 @@ class GLCMNet(SegmentationModel):
         deep_supervision: in training, ``heads`` also returns logits from the decoder's earlier nodes.
         new_filters: how the filters for the maps start. With "zero" the model starts as the baseline.
         compress_maps: take sign(x)·ln(1 + |x|) of the maps before standardising them.
+        map_gain: what the standardised maps are multiplied by. None is 1 / their number, lest they drown the image.
         maps_to_decoder: also feed the maps to the decoder's full-size block.
         stages: encoder stages, from 0, whose features pass through a ``TextureBlock`` on their way to the decoder.
         stage_options: keywords for those blocks.
@@ -59,13 +60,14 @@ class GLCMNet(SegmentationModel):
         deep_supervision: bool = False,
         new_filters: Literal["zero", "random"] = "zero",
         compress_maps: bool = True,
+        map_gain: float | None = None,
         maps_to_decoder: bool = False,
         stages: Sequence[int] = (),
         stage_options: Mapping[str, Any] | None = None,
     ) -> None:
         check_choice("decoder", decoder, ("unet++", "unet"))
         check_choice("new_filters", new_filters, ("zero", "random"))
-        texture = None if glcm is None else TextureMaps(glcm, in_channels, compress_maps)
+        texture = None if glcm is None else TextureMaps(glcm, in_channels, compress_maps, map_gain)
         backbone = Encoder(encoder, pretrained, in_channels, len(widths))
         mean, std = (per_channel(backbone.module.pretrained_cfg[name], in_channels) for name in ("mean", "std"))
         channels = backbone.channels
@@ -95,6 +97,7 @@ class GLCMNet(SegmentationModel):
             "deep_supervision": deep_supervision,
             "new_filters": new_filters,
             "compress_maps": compress_maps,
+            "map_gain": map_gain,
             "maps_to_decoder": maps_to_decoder,
             "stages": sorted(set(stages)),
             "stage_options": dict(stage_options or {}),

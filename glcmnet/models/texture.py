@@ -1,6 +1,8 @@
 """The front of a model: from a picture to its normalised channels and standardised texture maps."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from einops import rearrange
@@ -16,10 +18,20 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 class TextureMaps(nn.Module):
-    """The maps of one or more GLCM layers, at the image's size, and their standardisation."""
+    """The maps of one or more GLCM layers, at the image's size, and their standardisation.
 
-    def __init__(self, glcm: GLCM | Sequence[GLCM], in_channels: int, compress: bool = True) -> None:
+    Standardised maps are multiplied by ``gain``. None is 1 / their number, for maps that share a convolution with
+    the image: they are smooth and alike, so Adam moves all their weights one way, and at full size they drown it.
+    """
+
+    gain: Tensor
+
+    def __init__(
+        self, glcm: GLCM | Sequence[GLCM], in_channels: int, compress: bool = True, gain: float | None = 1.0
+    ) -> None:
         super().__init__()
+        if gain is not None and not 0 < gain < math.inf:
+            raise ValueError(f"map_gain must be a positive number, or None for 1 / the number of maps, got {gain!r}")
         layers = [glcm] if isinstance(glcm, GLCM) else list(glcm)
         self.layers = nn.ModuleList(layers)
         self.names = map_names(layers, in_channels)
@@ -28,6 +40,7 @@ class TextureMaps(nn.Module):
             raise ValueError("give one or more layers, either all GLCM or all GLCM3d")
         self.dimensions = layers[0].dimensions
         self.norm = (nn.BatchNorm3d if self.dimensions == 3 else nn.BatchNorm2d)(len(self.names), affine=False)
+        self.register_buffer("gain", torch.tensor(float(gain or 1 / len(self.names))))
         self.shuffled: Sequence[int] = ()
         """Maps whose pixels are scrambled, for controls and to see what a model relies on."""
 
@@ -67,7 +80,12 @@ class TextureMaps(nn.Module):
         assert self.norm.running_mean is not None
         # One layout for both sources, or their sums would round differently.
         standardised: Tensor = self.norm(maps.to(self.norm.running_mean.dtype).contiguous())
-        return standardised
+        return standardised * self.gain
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        if f"{prefix}norm.running_mean" in state_dict:  # weights saved without a gain were trained with 1
+            state_dict.setdefault(f"{prefix}gain", torch.tensor(1.0))
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
 
 class Front(nn.Module):

@@ -27,6 +27,8 @@ def start_from(
         {key.replace(".original.", "."): value for key, value in state.items()}
         for state in (model.state_dict(), state_dict)
     )
+    if "front.texture.norm.running_mean" in earlier:
+        earlier.setdefault("front.texture.gain", model.front.mean.new_ones(()))  # as when such weights are loaded
     before, now = len(earlier.get("front.mean", ())), model.front.in_channels
     if before != now:
         raise ValueError(f"the earlier model takes images of {before} channels, and this one {now}: see data.bands")

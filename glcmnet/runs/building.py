@@ -42,7 +42,8 @@ def _build(config: Config, channels: int, own: Callable[..., Any] | None) -> Seg
         options |= {"stages": glcm.stages, "stage_options": glcm.stage_options or None}
         return GLCMNet(classes, layers, in_channels=channels, precomputed=precomputed, **options)
 
-    texture = TextureMaps(layers, channels, settings.compress_maps) if layers else None
+    gain = settings.map_gain or (1.0 if settings.architecture in BASELINES else None)  # they scale their own input
+    texture = TextureMaps(layers, channels, settings.compress_maps, gain) if layers else None
     if settings.architecture in BASELINES:
         return build_baseline(settings.architecture, classes, channels, texture, precomputed, settings.arguments)
     front = Front(texture, per_channel(IMAGENET_MEAN, channels), per_channel(IMAGENET_STD, channels), precomputed)

@@ -143,6 +143,8 @@ def test_every_shipped_config_runs(here, monkeypatch, path):
     if path.parent.name == "dubai":
         for mask in here.glob("data/masks/*"):
             toys.save(mask, np.uint8([[0x84, 0x29, 0xF6], [0xE2, 0xA9, 0x29]])[toys.blob(int(mask.stem))[1] // 255])
+    if path.parent.name == "steel":
+        (here / "data/folds.json").write_text('{"0": ["0"], "1": ["1"], "2": ["2"], "3": ["3", "4"]}')
     root = toys.write_textures(here / "textures") if path.parent.name == "randen" else "data"
     tiny = {"data.root": root, "out": "out", "train.steps": 1, "train.batch_size": 2}
     tiny |= {"data.resize": [32, 32]} if path.parent.name == "paper" else {}

@@ -18,6 +18,7 @@ ADDED_IN_FORMAT_2: Settings = {
     **dict.fromkeys(["data.images", "data.masks", "data.split", "data.blocks", "data.gap"]),
     **dict.fromkeys(["model.init", "glcm.distances"]),
     "data.crops": "anywhere",
+    "model.map_gain": 1.0,
     "glcm.stages": [],
     "glcm.stage_options": {},
 }
@@ -72,6 +73,7 @@ def _implied(given: Settings, source: object) -> Settings:
         settings.pop("model.architecture")
         if "model.architecture" not in given:
             settings.pop("model.arguments", None)
+    settings.pop("model.map_gain", None)  # it comes with the filters for the maps, if those are kept
     inherited = {name: value for name, value in settings.items() if name.startswith(("model.", "glcm."))}
     return inherited | {"glcm.backend": "auto", "model.weights": None}
 

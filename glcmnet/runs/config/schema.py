@@ -41,6 +41,9 @@ class Model(Section):
     deep_supervision: bool = key(False, "also train a head on each finest decoder node")
     new_filters: Literal["zero", "random"] = key("zero", "how the first convolution's filters for the maps start")
     compress_maps: bool = key(True, "take ln(1 + x) of the maps before standardising them, against long tails")
+    map_gain: Annotated[float, Field(gt=0)] | None = key(
+        None, "what the standardised maps are multiplied by; if unset, 1 / their number, or 1 for a baseline"
+    )
     maps_to_decoder: bool = key(False, "also feed the maps to the decoder's full-size block")
 
     @model_validator(mode="after")
