@@ -35,7 +35,7 @@ def run(*commands):
     return time.perf_counter() - start
 names = ",".join("t_" + name for name in ["Contr", "IDM", "ASM", "DV", "Corr", "Entr"])
 print(json.dumps({
-    "import": run("r.external -o input=part.tif output=image", "g.region raster=image", "r.mapcalc levels=image/8"),
+    "import": run("r.external -o input=part.tif output=i", "g.region raster=i", "r.mapcalc expression=levels=i/8"),
     "r.texture": run("r.texture input=levels output=t size=7 method=contrast,idm,asm,dv,corr,entr"),
     "export": run("i.group group=maps input=" + names, "r.out.gdal -c input=maps output=grass.tif type=Float32"),
 }))

@@ -1,8 +1,10 @@
 """The hard maps of an image of any size, a tile at a time."""
 
 import math
+from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,10 @@ _VALUES = 1 << 23
 """About the most values of maps in one tile."""
 _LONGEST = 2048
 """The longest side of a tile in the image, whatever the stride."""
+_MOST_WORKERS = 8
+"""Each holds a tile."""
+
+Tile = tuple[int, int, Array]
 
 
 def maps_shape(raster: Raster, layers: Sequence[GLCM]) -> tuple[int, int, int]:
@@ -27,7 +33,7 @@ def maps_shape(raster: Raster, layers: Sequence[GLCM]) -> tuple[int, int, int]:
     return len(map_names(layers, raster.shape[2])), height, width
 
 
-def map_tiles(raster: Raster, layers: Sequence[GLCM], progress: bool = True) -> Iterator[tuple[int, int, Array]]:
+def map_tiles(raster: Raster, layers: Sequence[GLCM], progress: bool = True) -> Iterator[Tile]:
     """Yield the top, left and float32 maps (F, h, w) of tiles that together equal the whole image's maps.
 
     Missing pixels are in no pair. The maps of a georeferenced image are NaN at them, and where a window holds no pair.
@@ -35,25 +41,43 @@ def map_tiles(raster: Raster, layers: Sequence[GLCM], progress: bool = True) -> 
     stride = layers[0].options.stride
     side = min(max(math.isqrt(_VALUES // maps_shape(raster, layers)[0]), TILE), max(_LONGEST // stride, 1))
     grid = tiles(raster.shape[:2], (side // TILE * TILE or side) * stride, reach(layers), stride)
-    with ThreadPoolExecutor(1) as reader:
-        reads = (reader.submit(raster.read, rows.read, columns.read) for rows, columns in grid)
-        ahead = next(reads)
+
+    def compute(tile: tuple[Span, ...], pixels: Array, missing: Array | None) -> Tile:
+        maps = [_tile_maps(layer, pixels, missing, tile, raster.grid is not None) for layer in layers]
+        return tile[0].place.start, tile[1].place.start, maps[0] if len(maps) == 1 else np.concatenate(maps)
+
+    # This thread reads, and its caller writes, while the workers compute.
+    count, running = min(torch.get_num_threads(), len(grid), _MOST_WORKERS), deque[Future[Tile]]()
+    with _workers(count) as pool:
         for tile in track(grid, "Maps") if progress else grid:
-            pixels, missing = ahead.result()
-            ahead = next(reads, ahead)
-            maps = [_tile_maps(layer, pixels, missing, tile, raster.grid is not None) for layer in layers]
-            yield tile[0].place.start, tile[1].place.start, maps[0] if len(maps) == 1 else np.concatenate(maps)
+            running.append(pool.submit(compute, tile, *raster.read(tile[0].read, tile[1].read)))
+            if len(running) > count:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
+
+
+@contextmanager
+def _workers(count: int) -> Iterator[ThreadPoolExecutor]:
+    """Share torch's threads among workers. With a tile each, they need not wait for each other after every operator."""
+    threads = torch.get_num_threads()
+
+    def take_share() -> None:
+        torch.get_num_threads()  # a thread's first use of torch resets its count
+        torch.set_num_threads(threads // count)
+
+    try:
+        with ThreadPoolExecutor(count, initializer=take_share) as pool:
+            yield pool
+    finally:
+        torch.set_num_threads(threads)
 
 
 def write_maps(raster: Raster, layers: Sequence[GLCM], path: Path) -> None:
     """Write the maps (F, H, W) as ``.npy`` or ``.tif``, which is a GeoTIFF if the image is one."""
     names, grid = map_names(layers, raster.shape[2]), raster.grid and raster.grid.scaled(layers[0].options.stride)
-    with band_writer(path, maps_shape(raster, layers), names, grid) as write, ThreadPoolExecutor(1) as writer:
-        behind: Future[None] = writer.submit(lambda: None)
+    with band_writer(path, maps_shape(raster, layers), names, grid) as write:
         for tile in map_tiles(raster, layers):
-            behind.result()
-            behind = writer.submit(write, *tile)
-        behind.result()
+            write(*tile)
 
 
 def thumbnails(raster: Raster, layers: Sequence[GLCM], side: int) -> Array:

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import rasterio
@@ -60,6 +62,18 @@ def test_missing_pixels_make_no_texture_and_plain_images_keep_zeros(tmp_path):
     pixels[:, :10], pixels[20, 20] = np.nan, np.inf
     write_maps(array_raster(pixels), [layer(features=["contrast"])], tmp_path / "maps.npy")
     np.testing.assert_array_equal(np.load(tmp_path / "maps.npy"), 0)
+
+
+def test_workers_leave_torchs_thread_count_as_it_was():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        maps = thumbnails(array_raster(PIXELS), [layer()], 90)
+        with ThreadPoolExecutor(1) as pool:
+            assert torch.get_num_threads() == pool.submit(torch.get_num_threads).result() == 2
+    finally:
+        torch.set_num_threads(before)
+    np.testing.assert_allclose(maps, whole([layer()], PIXELS))
 
 
 def test_thumbnails_are_the_maps_thinned():
