@@ -105,6 +105,7 @@ LAYOUTS = {
     "DeepCrack": ("@_img/#.jpg", "@_lab/#.png", THREE),
     "Crack500": ("@crop/#.jpg", "@crop/#.png", THREE),
     "nnU-Net": ("images@/case_#_0000.png", "labels@/case_#.png", {"Tr": "train", "Ts": "test"}),
+    "KITTI": ("@/image_2/0#_10.png", "@/semantic/0#_10.png", {"training": "train"}),
     "Oxford Pets": ("images/pug_#.jpg", "annotations/trimaps/pug_#.png", NONE),
 }
 
@@ -261,6 +262,11 @@ def test_class_masks_are_preferred_and_numbered_ones_add_objects(tmp_path):
     listing = find_labelled_images(touch(tmp_path / "busi", "benign (#){,_mask}.png", "benign (2)_mask_1.png"))
     assert [file.shapes for file in listing.files] == [None, (tmp_path / "busi/benign (2)_mask_1.png",)]
     assert not listing.skipped
+
+
+def test_instance_masks_and_overlays_are_no_images(tmp_path):
+    listing = find_labelled_images(touch(tmp_path, "images/#.jpg", "v2/{labels,instances,overlays}/#.png"))
+    assert pairs(listing)["images/1.jpg"] == ("v2/labels/1.png", None)
 
 
 def test_voc(tmp_path):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from glcmnet.console import UserError
 from glcmnet.data.layouts.folders import Folder, describe, is_picture
+from glcmnet.data.layouts.names import DERIVED_WORDS
 from glcmnet.data.layouts.pairing import mask_words_in
 
 
@@ -63,14 +64,20 @@ def sort_out(root: Path, paths: list[Path], named: Mapping[str, list[Path]]) -> 
         at for at, folder in folders.items() if folder.role == "mask" and (folder.is_certain or at not in mixed)
     }
 
+    without_images = mask_folders | {at for at, folder in folders.items() if _is_derived(folder)}
+
     def is_label(path: Path) -> bool:
         if "mask" in named:
             return roles[path] == "mask"
         return not is_picture(path) or (path.parent in mask_folders and not roles.get(path))
 
     def may_be_image(path: Path) -> bool:
-        return roles[path] == "image" if "image" in named else path.parent not in mask_folders
+        return roles[path] == "image" if "image" in named else path.parent not in without_images
 
     others = [path for path in paths if is_picture(path) and not is_label(path)]
     beside = [path for path in others if path in marked and "mask" not in named]
     return Candidates(folders, list(filter(may_be_image, others)), list(filter(is_label, paths)), beside)
+
+
+def _is_derived(folder: Folder) -> bool:
+    return folder.role is None and any(name and DERIVED_WORDS.issuperset(name) for name in folder.own_words)

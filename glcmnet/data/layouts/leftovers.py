@@ -43,6 +43,8 @@ def explain_leftovers(
 
     rivals = {mask.parent for mask in pairs.passed_over} - mask_homes
     none_match = bool(findings.unpaired) and not findings.files
+    if none_match and masks:
+        findings.problems.append("no mask matches an image: if the names do, give data.images and data.masks")
     left = [path for path in masks if path not in settled and path.parent not in rivals]
     orphans += [path for path in left if none_match or pattern(path.parent) in patterns]
     findings.unpaired |= {path: f"{path} has no image: add one of the same name, or remove it" for path in orphans}

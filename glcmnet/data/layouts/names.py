@@ -19,17 +19,18 @@ def _with_plurals(text: str) -> frozenset[str]:
 
 MASK_WORDS = _with_plurals(
     "mask msk label lbl annotation annot anno ann gt truth groundtruth seg segmentation segmap trimap manual target "
-    "stroke scribble"
+    "semantic stroke scribble"
 )
 IMAGE_WORDS = _with_plurals("image img picture photo frame input original sat")
-SIDE_WORDS = _with_plurals(
-    "object instance inst panoptic color colour colored coloured vis viz visualization visualisation overlay preview "
-    "pred prediction predicted coarse edge boundary"
+DERIVED_WORDS = _with_plurals(
+    "instance inst panoptic viz visualization visualisation overlay preview pred prediction predicted"
 )
+"""They mark pictures that were made from images or masks."""
+SIDE_WORDS = DERIVED_WORDS | _with_plurals("object color colour colored coloured vis coarse edge boundary")
 """They mark masks that come with the class masks, and are used only where there are no others."""
 _FILLERS = _with_plurals(
     "data dataset set dir folder split part list file class id fine ground raw rgb png jpg jpeg tif tiff json and "
-    "semantic default prepped crop st nd rd"
+    "default prepped crop st nd rd"
 )
 KNOWN = frozenset({*SPLIT_WORDS, *MASK_WORDS, *IMAGE_WORDS, *SIDE_WORDS, *_FILLERS})
 

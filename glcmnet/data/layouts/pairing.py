@@ -153,8 +153,8 @@ def _beats(kind: frozenset[str], other: frozenset[str]) -> bool:
 
 def _refuse_rivals(image: Path, masks: list[Path], kinds: Collection[object]) -> None:
     if len(kinds) > 1 or len({mask.parent for mask in masks}) > 1:
-        in_folders = len({mask.parent for mask in masks}) > 1
-        example = masks[0].parent.name if in_folders else f"*{masks[0].name[len(masks[0].stem.rpartition('_')[0]) :]}"
+        first, last = masks[0], masks[-1]
+        example = first.parent.name if first.parent != last.parent else "*" + first.name.removeprefix(image.stem)
         raise UserError(
             f"{joined(masks)} may each be the mask of {image}: choose with data.masks, such as {example!r}, "
             "and name the images in data.images if need be"
