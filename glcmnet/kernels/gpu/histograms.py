@@ -217,10 +217,10 @@ def slide_windows(
                 before, after, own = before * scale + _TINY, after * scale + _TINY, own * scale
             mirrored = tl.maximum(own, 0)  # split over two cells, it has half the square and one more bit
             if OUTPUTS[0] >= 0:
-                squares = (before + after) * (tl.abs(own) - 0.5 * mirrored)
+                squares = (before + after) * tl.fma(mirrored, -0.5, tl.abs(own))
                 tl.store(out, _sum_ring(tl.where(exists, squares, 0)), is_mine)
             if OUTPUTS[1] >= 0:
-                logs = after * _log2(after) - (before * _log2(before) + mirrored)
+                logs = tl.fma(after, _log2(after), -tl.fma(before, _log2(before), mirrored))
                 tl.store(out + span, _sum_ring(tl.where(exists, logs, 0)), is_mine)
             if OUTPUTS[2] >= 0:
                 p = tl.where(exists & (own != 0), tl.where(own > 0, 0.5 * after, after), 0)
@@ -373,13 +373,13 @@ def pull_entries(
         halves += (_runs(quarters[0], quarters[1], column, 1),)
 
     share = tl.where(own & _MIRRORED != 0, 0.5, 1.0).to(pulls.dtype.element_ty)
-    count = _runs(halves[0], halves[1], row, 0).to(share.dtype) * (share * (1 / ONE)) + _LOG_FLOOR * VIEWS
+    count = tl.fma(_runs(halves[0], halves[1], row, 0).to(share.dtype), share * (1 / ONE), _LOG_FLOOR * VIEWS)
     slopes = slopes + at + (row - (ROWS - 1)) * width + (column - (COLUMNS - 1))
     pull = tl.full([TALL, WIDE, LANES], 0, share.dtype)
     if OUTPUTS[0] >= 0:
-        pull += tl.load(slopes, exists) * count
+        pull = tl.load(slopes, exists) * count
     if OUTPUTS[1] >= 0:
-        pull += tl.load(slopes + span, exists) * _log2(count)
+        pull = tl.fma(tl.load(slopes + span, exists), _log2(count), pull)
     if OUTPUTS[2] >= 0:
         pull += tl.where(tl.load(slopes + 3 * span, exists) == own, tl.load(slopes + 2 * span, exists) * share, 0)
     tl.store(pulls + span.to(tl.int64) * kind + slot, tl.sum(tl.sum(tl.where(exists, pull, 0), 1), 0))

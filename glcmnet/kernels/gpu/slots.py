@@ -104,7 +104,9 @@ class Slots:
         lanes = lanes_for(count, each)
         known = {**self.settings, **arguments, "LANES": lanes}
         programs = -(-count // lanes) * copies
-        kernel[(programs,)](*[known[name] for name in kernel.arg_names], num_warps=4 if each <= 4096 else 8)
+        # Left to fuse products and sums itself, the compiler rounds equal windows differently in different places.
+        options = {"num_warps": 4 if each <= 4096 else 8, "enable_fp_fusion": False}
+        kernel[(programs,)](*[known[name] for name in kernel.arg_names], **options)
 
 
 @triton.jit
