@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -163,6 +164,8 @@ def main():
             "CPU seconds to compile": compiling,
             "interpreter, 256 levels over 8": seconds["256"] / seconds["8"],
         }
+        for window, mode in product((15, 31), ("hard", "soft")):
+            results[f"window {window}, {mode}"] = count(mode=mode, window=window)
     save("instructions", results)
 
 

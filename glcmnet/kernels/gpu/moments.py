@@ -20,7 +20,10 @@ from glcmnet.kernels.gpu.slots import (
     read_pairs,
     weigh,
 )
+from glcmnet.kernels.tables import MomentRecipe
 
+# Triton 3.6 loses the names of a constant tuple's fields.
+_OUTPUT, _ORDER, _FIRST, _SECOND, _THIRD, _FOURTH, _IS_VARIANCE = map(tl.constexpr, range(len(MomentRecipe._fields)))
 _BAND = 8
 """Rows that one lane sums, which share most of what it reads."""
 
@@ -188,16 +191,16 @@ def finish_moments(
     real = tl.maximum(totals[0], PAIR).to(tl.float64 if totals[0].dtype.is_fp64() else tl.float32)
     tl.store(counts + slot, real * (1 / PAIR))
     for number in tl.static_range(len(RECIPES)):
-        x, y, xy = totals[RECIPES[number].first], totals[RECIPES[number].second], totals[RECIPES[number].third]
-        if RECIPES[number].order == 1:
-            value = divide(x.to(real.dtype), real) * UNITS[RECIPES[number].first]
-        elif RECIPES[number].order == 2:
+        x, y, xy = totals[RECIPES[number][_FIRST]], totals[RECIPES[number][_SECOND]], totals[RECIPES[number][_THIRD]]
+        if RECIPES[number][_ORDER] == 1:
+            value = divide(x.to(real.dtype), real) * UNITS[RECIPES[number][_FIRST]]
+        elif RECIPES[number][_ORDER] == 2:
             value = _covariance(totals[0], x, y, xy, real)
-            if RECIPES[number].is_variance:  # which rounding must not make negative
+            if RECIPES[number][_IS_VARIANCE]:  # which rounding must not make negative
                 value = tl.maximum(value, 0)
         else:
-            value = _central(totals[0], x, y, xy, totals[RECIPES[number].fourth], real)[RECIPES[number].order - 2]
-        tl.store(maps + map_step.to(tl.int64) * RECIPES[number].output + place, value, is_window)
+            value = _central(totals[0], x, y, xy, totals[RECIPES[number][_FOURTH]], real)[RECIPES[number][_ORDER] - 2]
+        tl.store(maps + map_step.to(tl.int64) * RECIPES[number][_OUTPUT] + place, value, is_window)
 
 
 @kernel
@@ -233,17 +236,17 @@ def moment_slopes(
     # For each recipe, the derivatives by the means of its summands.
     terms: tl.tuple = ()
     for number in tl.static_range(len(RECIPES)):
-        upstream = tl.load(maps + map_step.to(tl.int64) * RECIPES[number].output + place, is_window, other=0)
-        if RECIPES[number].order == 1:
+        upstream = tl.load(maps + map_step.to(tl.int64) * RECIPES[number][_OUTPUT] + place, is_window, other=0)
+        if RECIPES[number][_ORDER] == 1:
             terms += ((upstream,),)
         else:
-            x, y = totals[RECIPES[number].first], totals[RECIPES[number].second]
+            x, y = totals[RECIPES[number][_FIRST]], totals[RECIPES[number][_SECOND]]
             mean = x.to(real.dtype) / real
-            if RECIPES[number].order == 2:
+            if RECIPES[number][_ORDER] == 2:
                 terms += ((-upstream * (y.to(real.dtype) / real), -upstream * mean, upstream),)
             else:
-                square, central = mean * mean, _central(totals[0], x, y, totals[RECIPES[number].third], x, real)
-                if RECIPES[number].order == 3:
+                square, central = mean * mean, _central(totals[0], x, y, totals[RECIPES[number][_THIRD]], x, real)
+                if RECIPES[number][_ORDER] == 3:
                     terms += ((upstream * 3 * (square - central[0]), upstream * -3 * mean, upstream),)
                 else:
                     by_x = upstream * -4 * (square * mean + central[1])
@@ -254,7 +257,7 @@ def moment_slopes(
         slope = tl.full([LANES], 0, real.dtype)
         for number in tl.static_range(len(RECIPES)):
             for term in tl.static_range(len(terms[number])):
-                if RECIPES[number][2 + term] == field:
+                if RECIPES[number][_FIRST + term] == field:
                     slope += terms[number][term]
         tl.store(slopes, slope * inverse * UNITS[field])
         slopes += span

@@ -60,7 +60,7 @@ def _summands(request: Request, window: int, dtype: torch.dtype, device: torch.d
     needed = (number for row in rows if row.order > 1 for number in (row.first, row.second, row.third)[: row.order])
     curved = list(dict.fromkeys([0, *needed]))
     order = list(dict.fromkeys([*curved, *(getattr(row, name) for row in rows for name in _SUMMANDS)]))
-    recipes = tuple(row._replace(**{name: order.index(getattr(row, name)) for name in _SUMMANDS}) for row in rows)
+    recipes = [row._replace(**{name: order.index(getattr(row, name)) for name in _SUMMANDS}) for row in rows]
 
     values = np.hstack(list(tables.summands))[:, order]
     steps = None if dtype == torch.float64 or any(row.order > 2 for row in rows) else _integer_steps(values)
@@ -71,7 +71,13 @@ def _summands(request: Request, window: int, dtype: torch.dtype, device: torch.d
         sum_type = torch.int32 if int(np.abs(values).max()) * window**2 * one < 2**31 else torch.int64
     pitch, units = power_of_two(len(order)), tuple((steps / steps[0]).tolist())
     table = torch.tensor(np.pad(values, [(0, 0), (0, pitch - len(order))]), device=device).contiguous()
-    settings = {"table": table, "PITCH": pitch, "RECIPES": recipes, "UNITS": units, "CURVED": len(curved)}
+    settings = {
+        "table": table,
+        "PITCH": pitch,
+        "RECIPES": tuple(map(tuple, recipes)),
+        "UNITS": units,
+        "CURVED": len(curved),
+    }
     return Summands(units, len(curved), sum_type, settings | {"ONE": one, "PAIR": one * int(values[0, 0])})
 
 

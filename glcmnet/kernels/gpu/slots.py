@@ -158,8 +158,8 @@ def find_windows(
     STRIDE: tl.constexpr,
 ) -> tl.tuple:
     """Return which pairs are the corner of a window, and where that window lies in the first map."""
-    line = pair // width
-    plane = line // height
+    line = (pair.to(tl.uint32) // width.to(tl.uint32)).to(tl.int32)  # dividing is faster without signs
+    plane = (line.to(tl.uint32) // height.to(tl.uint32)).to(tl.int32)
     y, x = line - plane * height, pair - line * width
     is_window = (pair >= 0) & (pair < size) & (y // STRIDE < out_height) & (x // STRIDE < out_width)
     if STRIDE > 1:
