@@ -33,7 +33,7 @@ class Block(NamedTuple):
 
 
 def plane_count(options: Options, channels: int) -> int:
-    return {"each": channels, "cross": math.comb(channels, 2)}.get(options.planes, 1)
+    return {"each": channels, "cross": channels * (channels - 1) // 2}.get(options.planes, 1)
 
 
 def block_sides(options: Options, images: Tensor, statistics: int) -> tuple[int, ...]:
