@@ -73,7 +73,7 @@ class Encoder:
         settings, step = self.module.pretrained_cfg, max(self.module.feature_info.reduction())
         free = Pyramid(step, step, getattr(self.module, "output_fmt", None) == "NHWC")
         # Unpadded convolutions and pooling use up a small image.
-        for side in (step, 2 * step, 4 * step, 8 * step):
+        for side in range(step, 7 * step, step):
             if not self._failure(free, [(side, side), (side + 2 * step, side + 4 * step)]):
                 return replace(free, smallest=side)
         side = settings["input_size"][1]
