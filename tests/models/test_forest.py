@@ -63,6 +63,16 @@ def test_a_doubtful_pixel_follows_its_surroundings_and_a_sure_one_does_not(monke
         assert labels.nonzero().tolist() == wanted
 
 
+def test_surroundings_count_for_broad_classes_and_do_not_erase_thin_ones():
+    assert fitted(*scene()[:2]).context == 96
+    cracks = np.zeros((90, 160), np.uint8)
+    cracks[:, [40, 41, 120, 121]] = 1
+    picture = 0.5 + 0.4 * torch.rand(1, 90, 160) - 0.4 * torch.from_numpy(cracks)
+    labels = np.where(np.arange(90)[:, None] < 45, cracks, 255)
+    found = [fitted(picture, labels, context=context)(picture[None])[0].argmax(0)[50:, 40] for context in (None, 96)]
+    assert found[0].float().mean() > 0.8 > 0.2 > found[1].float().mean()
+
+
 def test_the_trees_vote_as_scikit_learns_do_also_without_one_of_the_classes():
     random = np.random.default_rng(0)
     table = (1 + random.integers(0, 9, (700, 5)) * 2.0**-22).astype(np.float32)  # thresholds between close floats
@@ -104,7 +114,7 @@ def test_labels_on_missing_pixels_are_not_learned():
 @pytest.mark.parametrize("stride", [1, 3])
 def test_tiles_equal_the_whole_scene(stride):
     picture, labels, _ = scene(70, 800)
-    model = fitted(picture, labels, stride=stride)
+    model = fitted(picture, labels, stride=stride, context=96)
     tiling = tiling_for(model)._replace(side=150)
     blocks = [block for *_, block in logits_in_tiles(lambda *region: picture[:, *region], labels.shape, model, tiling)]
     assert len(blocks) == 4

@@ -12,7 +12,7 @@ from glcmnet.arrays import Array
 from glcmnet.layer.module import GLCM
 from glcmnet.models import bank
 from glcmnet.models.baselines import filters
-from glcmnet.models.baselines.fitted import FittedModel, Sample, region_of
+from glcmnet.models.baselines.fitted import FittedModel, LazyPicture, Sample, region_of
 from glcmnet.models.baselines.pixels import draw_pixels
 from glcmnet.models.baselines.trees import Trees
 from glcmnet.models.texture import Front
@@ -21,6 +21,10 @@ _LEAST = 1e-6
 """Added to each probability, so that its logarithm is finite."""
 _SURPRISE = 0.02
 """Added to each class's share of the surroundings, so that a small object stays if the trees are sure of it."""
+_CONTEXT, _NEAR, _BROAD = 96, 32, 0.3
+"""The usual context; how far from a label its class is looked for; and the share found there in a broad class."""
+_LEAVES = 5000
+"""About the most that a tree has."""
 
 
 class Forest(FittedModel):
@@ -32,25 +36,28 @@ class Forest(FittedModel):
         trees: how many are grown.
         smoothing: the standard deviation, in pixels, of the blur that the trees' votes are given.
         context: each class's vote is weighted by its share of the votes within this many pixels,
-            so a doubtful pixel follows its surroundings. 0 turns that off.
+            so a doubtful pixel follows its surroundings. That would erase thin things, so if unset it is
+            96 where every class is found to form broad regions, and 0 otherwise.
         pixels: about the most labelled pixels that it is fitted on.
     """
 
     body: Trees
+    breadth: Tensor
+    """For the thinnest class, the share of the pixels near its labels that the trees give to it too."""
 
     def __init__(
         self,
         front: Front,
         num_classes: int,
         trees: int = 100,
-        smoothing: float = 2,
-        context: int = 96,
+        smoothing: float = 1,
+        context: int | None = None,
         pixels: int = 50_000,
     ) -> None:
         limits = [
             ("trees", trees, int, 1, 10_000),
             ("pixels", pixels, int, 100, 10**7),
-            ("context", context, int, 0, 512),
+            ("context", context or 0, int, 0, 512),
         ]
         for name, value, kind, low, high in [*limits, ("smoothing", smoothing, int | float, 0, 64)]:
             if not isinstance(value, kind) or not low <= value <= high:
@@ -61,9 +68,16 @@ class Forest(FittedModel):
         names = filters.filter_names(front.in_channels) + (front.texture.names if front.texture else [])
         super().__init__(front, Trees(num_classes, len(names)))
         self.names, self.num_classes = names, num_classes
-        self.trees, self.smoothing, self.context, self.pixels = trees, smoothing, context, pixels
+        self.trees, self.smoothing, self._context, self.pixels = trees, smoothing, context, pixels
+        self.register_buffer("breadth", torch.tensor(0.0))
         self._stride = math.lcm(*(layer.options.stride for layer in layers))
         self._halo = max(filters.REACH, bank.reach(layers))
+
+    @property
+    def context(self) -> int:
+        if self._context is None:
+            return _CONTEXT if self.breadth >= _BROAD else 0
+        return self._context
 
     @property
     def reach(self) -> int:
@@ -103,19 +117,31 @@ class Forest(FittedModel):
         from sklearn.ensemble import ExtraTreesClassifier
 
         pairs = [(picture, np.asarray(labels)) for picture, labels in samples]
-        masks, random, table, labels = [mask for _, mask in pairs], np.random.default_rng(seed), [], []
+        masks, random, parts = [mask for _, mask in pairs], np.random.default_rng(seed), []
         for number, rows, columns in draw_pixels(masks, self.num_classes, self.pixels, self._halo, random):
-            picture, mask = pairs[number]
-            down, across = self._around(rows, mask.shape[0]), self._around(columns, mask.shape[1])
-            region = self.front.checked(region_of(picture, down, across)[None].to(self.front.mean.device))[0].float()
-            inside = ..., rows - down.start, columns - across.start
-            known = ~region[inside].isnan().any(0).numpy(force=True)
-            table.append(self.features(region)[inside].T.numpy()[known])
-            labels.append(mask[rows, columns][known])
-        if not labels or len(np.unique(np.concatenate(labels))) < 2:
+            parts.append(self._examples(*pairs[number], rows, columns, random))
+        if len({label for labels, _, _ in parts for label in np.unique(labels)}) < 2:
             raise ValueError("the training labels show fewer than two classes: label some pixels of another")
-        forest = ExtraTreesClassifier(self.trees, random_state=seed, n_jobs=torch.get_num_threads())
-        self.body.take(forest.fit(np.concatenate(table), np.concatenate(labels)))
+        labels, table, neighbours = (np.concatenate(column) for column in zip(*parts, strict=True))
+        leaf = max(1, len(labels) // _LEAVES)
+        forest = ExtraTreesClassifier(
+            self.trees, min_samples_leaf=leaf, random_state=seed, n_jobs=torch.get_num_threads()
+        )
+        self.body.take(forest.fit(table, labels))
+        agrees = self.body(torch.from_numpy(neighbours).T).argmax(0).numpy() == labels
+        self.breadth.fill_(min(agrees[labels == label].mean() for label in np.unique(labels)))
+
+    def _examples(
+        self, picture: Tensor | LazyPicture, mask: Array, rows: Array, columns: Array, random: np.random.Generator
+    ) -> tuple[Array, Array, Array]:
+        """Return the labels and features (pixels, F) of these pixels, and the features of a pixel near each."""
+        down, across = self._around(rows, mask.shape[0]), self._around(columns, mask.shape[1])
+        region = self.front.checked(region_of(picture, down, across)[None].to(self.front.mean.device))[0].float()
+        features, known = self.features(region).numpy(), ~region.isnan().any(0).numpy(force=True)
+        own = np.stack([rows - down.start, columns - across.start])
+        near = (own + random.integers(-_NEAR, _NEAR + 1, own.shape)).clip(0, np.array(known.shape)[:, None] - 1)
+        near, taken = np.where(known[*near], near, own), known[*own]
+        return mask[rows, columns][taken], features[:, *own].T[taken], features[:, *near].T[taken]
 
     def _around(self, places: Array, size: int) -> slice:
         """Return what must be read for these pixels' features to be those of the whole image."""
