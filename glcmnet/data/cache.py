@@ -45,7 +45,7 @@ class ArrayCache:
     """All that those maps depend on."""
 
     def picture(self, example: Example) -> Picture:
-        has_gaps = example.missing_digest or example.blocks
+        has_gaps = example.missing_digest or example.hidden
 
         def decode() -> Iterable[Array]:
             picture = self.reader.picture(example)
@@ -98,9 +98,16 @@ class ArrayCache:
                 self.maps(example)
 
     def path(self, kind: str, example: Example) -> Path:
-        reader, image = self.reader, (example.digest, example.missing_digest, example.blocks)
+        reader, image = self.reader, (example.digest, example.missing_digest, example.hidden)
         scaling = self.resize, reader.value_range, reader.channels
-        labels = image, example.mask_digest, example.class_pixels.tolist(), self.resize, reader.class_map.settings
+        labels = (
+            image,
+            example.blocks,
+            example.mask_digest,
+            example.class_pixels.tolist(),
+            self.resize,
+            reader.class_map.settings,
+        )
         key = {
             "images": (image, self.resize and scaling),
             "labels": labels,

@@ -41,6 +41,11 @@ class Example:
         return f"{self.digest[:16]}-{self.mask_digest[:16]}"
 
     @property
+    def hidden(self) -> BlockPart | None:
+        """The blocks, if this is the training part, which must not see the scored pixels."""
+        return self.blocks if self.blocks and self.blocks.split == "train" else None
+
+    @property
     def is_texture(self) -> bool:
         return self.files.mask is None
 
@@ -53,10 +58,10 @@ class ExampleReader:
     value_range: Ends | None = None
 
     def picture(self, example: Example) -> Picture:
-        path, part = example.files.image, example.blocks
+        path = example.files.image
         raster = open_image(path, self.bands)
         ends = unit_range(raster, self.value_range, path, clip=True)  # loading has refused such floats in new data
-        hidden = part.scored if part and part.split == "train" else None
+        hidden = example.hidden.scored if example.hidden else None
         return Picture(raster, ends, self.channels, hidden)
 
     def labels(self, example: Example) -> Array:

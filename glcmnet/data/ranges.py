@@ -48,7 +48,7 @@ def sample_image(source: Readable, count: int) -> Array:
 
 def percentile_range(samples: Sequence[Array], option: str) -> Ends:
     """Return the range that ``auto`` stands for."""
-    values = np.concatenate(samples, axis=None).astype(np.float64)
+    values = np.concatenate([[], *samples], axis=None).astype(np.float64)
     for shares in (PERCENTILES, (0, 100)) if len(values) else ():  # the second, for pictures of one value and specks
         low, high = np.percentile(values, shares).tolist()
         if low < high:

@@ -64,7 +64,7 @@ def draw_sample(seed: int, number: int, length: int) -> tuple[int, Generator]:
     return int(_order(seed, number // length, length)[number % length]), np.random.default_rng([seed, 1, number])
 
 
-class _Stored(NamedTuple):
+class _ArraySource(NamedTuple):
     """An array (H, W, C) as a source of cuts."""
 
     array: Array
@@ -111,7 +111,7 @@ class Crops(Samples):
     def __getitem__(self, number: int) -> dict[str, Any]:
         index, random = draw_sample(self.seed, number, len(self.examples))
         example, anchor = self._anchored(random) if self.on_labels else (self.examples[index], None)
-        mask = _Stored(self.cache.labels(example)[..., None])
+        mask = _ArraySource(self.cache.labels(example)[..., None])
         for left in reversed(range(_REDRAWS if random.random() < self.boundary_share else 1)):
             crop = Crop.draw(mask.shape, self.size, self.augment, random, self.step, anchor)
             labels = crop.cut(mask)
@@ -120,7 +120,7 @@ class Crops(Samples):
         picture = self.cache.picture(example)
         sample = {"image": crop.cut(picture, picture.ends, self.halo), "mask": labels}
         if self.cache.compute_maps:
-            sample["maps"] = crop.cut(_Stored(rearrange(self.cache.maps(example), "f h w -> h w f")))
+            sample["maps"] = crop.cut(_ArraySource(rearrange(self.cache.maps(example), "f h w -> h w f")))
         return sample | {"light": draw_light(random, picture.channels)}
 
     def _holds_two_classes(self, cut: Cut) -> bool:

@@ -11,7 +11,7 @@ from glcmnet.arrays import Array
 from glcmnet.data.classes import ClassMap
 from glcmnet.data.examples import count_labels
 from glcmnet.data.pictures import Picture
-from glcmnet.inference.predictor import Block
+from glcmnet.inference.predictor import PredictedBlock
 from glcmnet.io.outputs import Outputs
 from glcmnet.io.writers import band_writer, mask_writer
 from glcmnet.plots.overlays import overlay, preview, save_picture, thinned
@@ -25,7 +25,7 @@ class PredictionFiles(NamedTuple):
 
 def write_prediction(
     picture: Picture,
-    blocks: Iterable[Block],
+    blocks: Iterable[PredictedBlock],
     class_map: ClassMap,
     files: PredictionFiles,
     outputs: Outputs,

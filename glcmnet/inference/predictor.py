@@ -17,7 +17,7 @@ from glcmnet.inference.tiles import logits_in_tiles, tiling_for
 from glcmnet.models.segmentation import SegmentationModel
 
 
-class Block(NamedTuple):
+class PredictedBlock(NamedTuple):
     """A finished part of a prediction."""
 
     top: int
@@ -49,7 +49,7 @@ class Predictor:
         self.model, self.tiling = for_inference(model, device), tiling_for(model)
         self.device, self.precision, self.resize = device, precision, resize
 
-    def blocks(self, picture: Picture, symmetries: Symmetries, probabilities: bool = False) -> Iterator[Block]:
+    def blocks(self, picture: Picture, symmetries: Symmetries, probabilities: bool = False) -> Iterator[PredictedBlock]:
         """Yield the prediction in row order, so that memory need not grow with the picture."""
         seen = picture.resized(self.resize)
         compute: Callable[[Tensor], Tensor] = (
@@ -64,7 +64,7 @@ class Predictor:
             if seen is not picture:
                 labels = resize_labels(labels, picture.shape)
                 shares = None if shares is None else interpolate(shares[None], picture.shape, mode="nearest-exact")[0]
-            block = Block(top, left, labels, None if shares is None else shares.numpy())
+            block = PredictedBlock(top, left, labels, None if shares is None else shares.numpy())
             if (missing := picture.read(*block.region)[1]) is not None:
                 block.labels[missing] = IGNORED
                 if block.probabilities is not None:

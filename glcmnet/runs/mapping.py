@@ -1,6 +1,7 @@
 """Writing the texture maps of images, from the settings of the ``maps`` command."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,10 @@ def map_images(
         note(advice)
     if settings.value_range == "auto":  # one range for all, so that their maps can be compared
         count = max(_AUTO_PIXELS // len(targets), 2048)
-        samples = [sample_image(open_image(path, settings.bands), count) for path in targets]
+        samples = []
+        for path in targets:
+            with suppress(*[UserError] * (len(targets) > 1)):  # it is reported below, and the others are done
+                samples.append(sample_image(open_image(path, settings.bands), count))
         settings = settings.model_copy(update={"value_range": (ends := percentile_range(samples, "--value_range"))})
         note(f"the levels span --value_range {ends[0]!r} {ends[1]!r}")
     for source, target in targets.items():

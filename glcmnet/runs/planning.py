@@ -10,8 +10,10 @@ from glcmnet.data.inventory import Inventory, take_inventory
 from glcmnet.data.levels import flatness_note, level_shares
 from glcmnet.data.pictures import Picture
 from glcmnet.data.ranges import unit_range
+from glcmnet.data.split import saved_names
 from glcmnet.io.images import array_raster
 from glcmnet.runs.building import build_layers
+from glcmnet.runs.checkpoints import load_checkpoint
 from glcmnet.runs.config.schema import Config
 from glcmnet.runs.folder import RunFolder
 
@@ -72,11 +74,18 @@ def _resumed_data(config: Config, folder: RunFolder) -> LabelledSet:
     """Return a run's data, after giving the config what that data decided, wherever the config leaves it open."""
     data, saved = config.data, folder.config()
     config.glcm.planes = config.glcm.planes or saved.glcm.planes
-    data.classes = data.classes or saved.data.classes
+    data.classes, data.bands = data.classes or saved.data.classes, data.bands or saved.data.bands
     data.ignore = saved.data.ignore if set(data.ignore) <= set(saved.data.ignore) else data.ignore
     data.crops = saved.data.crops if data.crops == "auto" else data.crops
     data.value_range = saved.data.value_range if data.value_range in (None, "auto") else data.value_range
     try:
-        return load_dataset(data, config.seed, folder.split())
+        inventory: Inventory | None = take_inventory(data, saved_names(split := folder.split()))
+        if split["format_version"] == 1 and not data.bands and folder.best.exists():
+            channels = load_checkpoint(folder.best)["channels"]
+            if (
+                inventory and inventory.channels == channels + 1
+            ):  # it dropped a last band that was wrongly flagged as alpha
+                data.bands, inventory = list(range(channels)), None
+        return load_dataset(data, config.seed, split, inventory)
     except UserError as error:
         raise UserError(f"cannot resume {folder.path}: {error}") from None

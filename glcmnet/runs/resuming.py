@@ -1,7 +1,7 @@
 """Which run a command continues, and what may differ between a run and its continuation."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from glcmnet.console import UserError
 from glcmnet.runs.config.loading import CONFIG_FILE, flatten, make_config, read_settings
@@ -9,9 +9,12 @@ from glcmnet.runs.config.reading import Settings
 from glcmnet.runs.config.schema import Config, names_code
 from glcmnet.runs.folder import RunFolder
 
+if TYPE_CHECKING:
+    from glcmnet.data.split import Split
+
 _PLACES = {"out", "data.root", "data.images", "data.masks", "data.split", "data.cache", "model.weights", "model.init"}
 _MACHINERY = {"format_version", "train.workers", "train.logger", "train.logger_arguments"}
-LENGTHS = {"train.epochs", "train.steps"}
+_LENGTHS = {"train.epochs", "train.steps"}
 
 
 def compose_config(file: Path | None, overrides: Settings, resume: bool = False, overwrite: bool = False) -> Config:
@@ -44,15 +47,22 @@ def changed_settings(folder: RunFolder, config: Config) -> dict[str, str]:
     return {name: f"{name} was {old[name]}, not {new[name]}" for name in old if old[name] != new[name]}
 
 
-def check_same_run(folder: RunFolder, config: Config, split: dict[str, Any]) -> None:
+def check_same_run(folder: RunFolder, config: Config, split: "Split") -> None:
     """Refuse to continue with other settings or data. Only a constant learning rate lets a run grow."""
-    free = LENGTHS if config.train.schedule == "constant" else set()
+    free = {"data.bands"} | (_LENGTHS if config.train.schedule == "constant" else set())  # bands show in the digests
     if changed := [change for name, change in changed_settings(folder, config).items() if name not in free]:
         raise UserError(f"cannot resume {folder.path}: {'; '.join(changed)}. Restore that, or choose another --out")
     stored = folder.split()
-    for name in ("train", "val", "test"):
-        if differing := split[name].items() ^ stored[name].items():
-            raise UserError(
-                f"cannot resume {folder.path}: its data has changed, at {min(differing)[0]}. "
-                "Restore it, or choose another --out"
-            )
+    for name, examples in split.items():
+        for example in examples:
+            # Format 1 drew the shapes of label files in another order, so only their images can be compared.
+            is_drawn = stored["format_version"] == 1 and example.files.mask and example.files.mask.suffix == ".json"
+            if (
+                not stored[name]
+                .get(example.name, "")
+                .startswith(example.digest[:16] if is_drawn else example.fingerprint)
+            ):
+                raise UserError(
+                    f"cannot resume {folder.path}: its data has changed, at {example.name}. "
+                    "Restore it, or choose another --out"
+                )

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, get_args
@@ -52,6 +53,7 @@ class Segmenter:
         self._clips_floats = checkpoint["format_version"] == 1  # as its training did
         self.class_map = ClassMap(config.data.classes or {}, config.data.ignore)
         self.classes = self.class_map.names
+        self._copy: tuple[object, Predictor] | None = None
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -67,7 +69,14 @@ class Segmenter:
         return SegmentationModel(front.to(self.device), self.model).eval()
 
     def predictor(self) -> Predictor:
-        return Predictor(self.network, self.device, self.precision, self.config.data.resize)
+        """Return a fast copy of the model, which is made again whenever the model has been changed."""
+        texture = self.network.front.texture
+        state = [(id(value), value._version) for value in chain(self.model.parameters(), self.model.buffers())]
+        hooks = [(*module._forward_pre_hooks, *module._forward_hooks) for module in self.model.modules()]
+        now = state, hooks, texture and list(texture.shuffled), self.precision
+        if self._copy is None or self._copy[0] != now:
+            self._copy = now, Predictor(self.network, self.device, self.precision, self.config.data.resize)
+        return self._copy[1]
 
     def symmetries(self, tta: bool) -> Symmetries:
         """Return the flips and turns that training used, or none."""

@@ -14,6 +14,7 @@ from glcmnet.data.sampling import make_cache, make_samples
 from glcmnet.models.segmentation import SegmentationModel, check_batch
 from glcmnet.runs.building import build_layers
 from glcmnet.runs.callbacks import Recorder, Reseed, StepBar, StopAtNaN
+from glcmnet.runs.checkpoints import load_checkpoint
 from glcmnet.runs.config.schema import Config
 from glcmnet.runs.folder import RunFolder
 from glcmnet.runs.planning import RunPlan
@@ -61,7 +62,7 @@ class Stepping:
         except ValueError as error:
             raise UserError(str(error)) from error
 
-        self.plan, self.resumption = plan, Resumption()
+        self.plan, self.resumption = plan, Resumption(self.folder.last)
         self.data = SegmentationData(
             train=samples[0],
             val=samples[1],
@@ -93,6 +94,8 @@ class Stepping:
             note(f"stopped before the end: --resume continues {self.folder.path}")
             sys.exit(128 + signal.SIGTERM)
 
+        if self.leads and (not self.history or self.history[-1]["step"] == self.done):
+            self.history = load_checkpoint(self.folder.last)["history"]  # spawned processes trained, as in a notebook
         best, split = best_row(self.history), self.plan.dataset.split
         validation = {name.removeprefix("val_"): value for name, value in best.items() if name.startswith("val_")}
         stored = [self.cache.path("maps", one) for one in split["train"] + split["val"] if self.cache.compute_maps]

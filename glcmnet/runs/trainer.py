@@ -5,6 +5,7 @@ import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import lightning
@@ -27,6 +28,7 @@ def quiet_lightning() -> Iterator[None]:
     loggers = {own: own.level for own in map(logging.getLogger, ("lightning.pytorch", "lightning.fabric"))}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", category=PossibleUserWarning)
+        warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # torch's, about Lightning's own code
         try:
             for logger in loggers:
                 logger.setLevel(logging.WARNING)
@@ -76,7 +78,8 @@ def _logger(train: Train, folder: RunFolder) -> Any:
 class Resumption(TorchCheckpointIO):
     """Hands Lightning a run's ``last.pt``, of any format, as a checkpoint of its own."""
 
-    content: dict[str, Any]
+    def __init__(self, path: Path) -> None:
+        self.path = path
 
     def prepare(self, trainer: Trainer, last: dict[str, Any], rate: float) -> None:
         """``rate`` is the learning rate of the next step."""
@@ -100,5 +103,5 @@ class Resumption(TorchCheckpointIO):
             type(trainer.precision_plugin).__qualname__: last["precision"],
         }
 
-    def load_checkpoint(self, *_: Any, **__: Any) -> dict[str, Any]:
-        return self.content
+    def load_checkpoint(self, path: Any, *more: Any, **options: Any) -> dict[str, Any]:
+        return self.content if Path(path) == self.path else super().load_checkpoint(path, *more, **options)

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
     from glcmnet.runs.stepping import Stepping
 
+_ADVICE = "choose another --out, or replace it with --overwrite"
 _WHAT_MAPS_MEAN = {"levels", "window", "distances", "offsets", "features", "planes", "average_offsets", "value_range"}
 
 
@@ -80,14 +81,14 @@ def run_training(
     folder = RunFolder.of(config)
     method = _method(config, folder, callbacks)
     if method.leads and not (resume or overwrite):
-        folder.refuse_existing("choose another --out, or replace it with --overwrite")
+        folder.refuse_existing(_ADVICE)
     continues = resume and folder.started and folder.config_file.exists()
     earlier = RunFolder(config.model.init) if config.model.init and not continues else None
     if earlier and earlier.path.resolve() == folder.path.resolve():
         raise UserError(f"model.init is the run that would be replaced, {folder.path}: choose another --out")
     if isinstance(job, Config):
         job = plan_run(config.model_copy(update={"out": folder.path}), folder if continues else None)
-    config, dataset, split = job.config, job.dataset, describe_split(job.dataset.split)
+    config, dataset = job.config, job.dataset
     if method.leads:
         job.announce()
         inputs = [config_file, config.model.weights, config.data.split, *dataset.inventory.paths]
@@ -96,7 +97,7 @@ def run_training(
         outputs.claim(*[folder.importances_file] * (config.model.architecture == "forest"))
 
     if continues:
-        check_same_run(folder, config, split)
+        check_same_run(folder, config, dataset.split)
         if folder.finished and (config.is_fitted or not changed_settings(folder, config)):
             return folder.metrics() if method.leads else None
         if folder.finished and not folder.last.exists():
@@ -108,7 +109,9 @@ def run_training(
         method.fit()
         return None
     with folder.locked():
-        folder.start(config, split, outputs, fresh=last is None)
+        if not (resume or overwrite):  # again, as another process may have been quicker
+            folder.refuse_existing(_ADVICE)
+        folder.start(config, describe_split(dataset.split), outputs, fresh=last is None)
         metrics = method.fit() | {"seed": config.seed}
         return _finish(folder, job, method, metrics, outputs, test)
 

@@ -43,6 +43,15 @@ def test_bf16_is_used_only_when_asked_for(trained, blobs, here, monkeypatch, com
         assert set(types) == {wanted}
 
 
+def test_predict_follows_changes_to_the_model(trained):
+    run, image = load_run(trained, "cpu"), blob(50)[0]
+    assert run.predictor() is run.predictor()
+    assert run.predict(image).any()
+    with torch.no_grad():
+        run.model.body.head.bias[0] += 1000
+    assert not run.predict(image).any()
+
+
 def test_bf16_changes_few_labels(trained):
     exact, quick = (load_run(trained, "cpu", precision=name).predict(blob(50)[0]) for name in ("32", "bf16-mixed"))
     assert np.mean(exact != quick) < 0.01
