@@ -77,6 +77,8 @@ def evaluate(arguments: Namespace) -> None:
 
 def predict(arguments: Namespace) -> None:
     """Write a mask and an overlay for each image, and the area of each class."""
+    if arguments.out.suffix.lower() in MAP_SUFFIXES and not arguments.out.is_dir():
+        raise UserError(f"--out {arguments.out} names a file: name a folder, which gets a mask for each image")
     run = _load(arguments, precision=arguments.precision)
     from glcmnet.runs.predict import predict
 

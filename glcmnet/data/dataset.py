@@ -1,7 +1,7 @@
 """From options to a checked and split data set."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,10 @@ from glcmnet.data.classes import ClassMap
 from glcmnet.data.examples import Example, ExampleReader
 from glcmnet.data.inventory import Inventory, take_inventory
 from glcmnet.data.layouts import SPLITS, LabelledImage
+from glcmnet.data.layouts.listing import some
 from glcmnet.data.options import DataOptions
 from glcmnet.data.ranges import Ends, percentile_range, sample_image
-from glcmnet.data.split import Split, make_split, restore_part, saved_names
+from glcmnet.data.split import Split, divided_groups, make_split, restore_part, saved_names
 
 _AUTO_PIXELS = 1 << 18
 _AUTO_IMAGES = 256
@@ -67,6 +68,7 @@ def load_dataset(
     seed: int = 0,
     saved_split: Mapping[str, Any] | None = None,
     inventory: Inventory | None = None,
+    seen: Collection[str] = (),
 ) -> LabelledSet:
     """Check and split the data, or refuse it with all its problems.
 
@@ -75,6 +77,7 @@ def load_dataset(
         seed: draws ``options.train_images``.
         saved_split: what ``describe_split`` gave for a run, which is kept as it is.
         inventory: of the same files and classes, if it has been taken already.
+        seen: the start of the digest of each image that the model was trained on before.
     """
     inventory = inventory or take_inventory(options, saved_split and saved_names(saved_split))
     options = options.model_copy(update={"classes": inventory.classes, "ignore": inventory.ignore, **_places(options)})
@@ -86,7 +89,7 @@ def load_dataset(
         split = {name: restore_part(inventory.examples, saved_split, name, reader) for name in SPLITS}
         how = ["as the run saved it"]
     else:
-        split, drawn = make_split(inventory.examples, options, reader, seed)
+        split, drawn = make_split(inventory.examples, options, reader, seed, seen)
         how = [f"declared by {listing.declared_by}" if listing.declared_by else "", drawn]
     options.value_range = value_range = _value_range(
         options.value_range, split["train"], inventory, reader, bool(saved_split)
@@ -103,6 +106,10 @@ def load_dataset(
     told = "; ".join(filter(None, how)) or "every label is trained on"
     dataset = LabelledSet(options, inventory, replace(reader, value_range=value_range), split, told, skipped, [])
     dataset.notes += [] if saved_split else _check_classes(dataset)
+    if divided := divided_groups(split, options.groups):
+        dataset.notes.append(f"the declared split divides {some(divided)}, so the scores may look too good")
+    if known := sum(example.digest[:16] in seen for example in split["test"]):
+        dataset.notes.append(f"the earlier run was trained on {known} of the test images, so the score is too good")
     return dataset
 
 
@@ -178,4 +185,8 @@ def _check_classes(dataset: LabelledSet) -> list[str]:
         )
     if (absent := ", ".join(names[~trained])) and dataset.reader.class_map.rest is not None:
         raise UserError(f"no pixel has the value of {absent}: check it in data.classes against what was painted")
-    return [f"no mask shows {absent}"] if absent else []
+    notes, pixels = [f"no mask shows {absent}"] if absent else [], dataset.class_pixels("train")
+    is_zero = next(iter(dataset.inventory.classes.values())) == [0]
+    if is_zero and len(dataset.inventory.examples) < 4 and len(names) > 2 and pixels[0] > 0.9 * pixels.sum():
+        notes.append("nearly all of the masks is 0, and is learned as a class: for strokes, set data.ignore to 0")
+    return notes

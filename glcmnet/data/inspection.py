@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -86,7 +87,7 @@ def _inspect_mask(found: Inspection) -> None:
     indices, values = mask.indices, mask.values
     found.mask_digest = _mask_digest(indices, values)
     found.areas = dict(zip(values, count_labels(indices, len(values)).tolist(), strict=True))
-    found.smoothing_problem = _smoothing_problem(found, indices)
+    found.smoothing_problem = _smoothing_problem(path, indices, len(values))
     if found.shape and (cause := grid_mismatch(found.grid, mask.grid, indices.shape)):
         raise UserError(f"{path} is not on the grid of {image}: {cause}. Warp the mask onto the image's grid")
     if found.shape and found.shape[:2] != indices.shape:
@@ -108,18 +109,22 @@ def _mask_digest(indices: Array, values: list[MaskValue]) -> str:
     return digest.hexdigest()[:32]
 
 
-def _smoothing_problem(found: Inspection, indices: Array) -> str | None:
-    path, areas = found.files.mask, np.array(list(found.areas.values()))
-    if path is None or path.suffix.lower() == ".json" or len(areas) < 3:
+def _smoothing_problem(path: Path, indices: Array, count: int) -> str | None:
+    if path.suffix.lower() == ".json" or count < 3:
         return None
     if path.suffix.lower() in JPEG_SUFFIXES:
-        return f"{path} has {len(areas)} values, because JPEG compression blurs labels: export masks as PNG"
-    corner = indices[1:, 1:]
-    filled = (corner == indices[:-1, 1:]) & (corner == indices[1:, :-1]) & (corner == indices[:-1, :-1])
-    solid = count_labels(corner[filled], len(areas)) > 0  # values that fill a 2×2 block somewhere
-    if (~solid).sum() > max(2, int(solid.sum())) and areas[~solid].sum() < areas.sum() / 2:
+        return f"{path} has {count} values, because JPEG compression blurs labels: export masks as PNG"
+    if is_smoothed(indices, count):
         return (
-            f"{path} has {len(areas)} values, most only along edges, as after anti-aliasing, resizing or JPEG "
+            f"{path} has {count} values, most only along edges, as after anti-aliasing, resizing or JPEG "
             "compression: export it without smoothing, or list the true values in data.classes"
         )
     return None
+
+
+def is_smoothed(indices: Array, count: int) -> bool:
+    """Tell whether most of a mask's ``count`` values lie only along edges."""
+    corner, areas = indices[1:, 1:], count_labels(indices, count)
+    filled = (corner == indices[:-1, 1:]) & (corner == indices[1:, :-1]) & (corner == indices[:-1, :-1])
+    solid = count_labels(corner[filled], count) > 0  # values that fill a 2×2 block somewhere
+    return bool((~solid).sum() > max(2, int(solid.sum())) and areas[~solid].sum() < areas.sum() / 2)

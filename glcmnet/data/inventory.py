@@ -20,7 +20,7 @@ from glcmnet.data.discovery import settle_classes, texture_classes
 from glcmnet.data.examples import Example, ExampleReader, count_labels
 from glcmnet.data.inspection import Inspection, inspect
 from glcmnet.data.layouts import Listing, apply_split_file, find_labelled_images
-from glcmnet.data.layouts.listing import paths_of
+from glcmnet.data.layouts.listing import paths_of, some
 from glcmnet.data.options import DataOptions
 
 _THREADS = 4
@@ -71,7 +71,9 @@ def take_inventory(options: DataOptions, names: Collection[str] | None = None) -
             raise UserError(
                 "\n  ".join([f"{lost[0]} is not among the labelled images of {listing.root}", *listing.problems])
             )
-        listing = Listing(listing.root, [files for name, files in known.items() if name in names])
+        others = [files.name for files in listing.files if files.name not in names]
+        skipped = [f"{some(others)}: not in the run's split"] if others else []
+        listing = Listing(listing.root, [files for name, files in known.items() if name in names], skipped=skipped)
     elif options.split:
         listing = apply_split_file(listing, options.split_file(), options.fold)
     with ThreadPoolExecutor(_THREADS) as pool:

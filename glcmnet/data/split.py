@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,8 +21,13 @@ _SMALLEST_SCENE = 96
 """The side below which an image is not split by blocks unasked."""
 
 
-def make_split(examples: list[Example], options: DataOptions, reader: ExampleReader, seed: int) -> tuple[Split, str]:
-    """Keep the splits that the data declares, and draw the others. Also return how they were drawn."""
+def make_split(
+    examples: list[Example], options: DataOptions, reader: ExampleReader, seed: int, seen: Collection[str] = ()
+) -> tuple[Split, str]:
+    """Keep the splits that the data declares, and draw the others. Also return how they were drawn.
+
+    Images that a model has ``seen`` in training, by the start of their digest, are drawn last.
+    """
     split = {name: [example for example in examples if example.files.split == name] for name in SPLITS}
     if any(example.is_texture for example in examples):
         return split, "validation takes the bottom rows of the textures" if options.val_fraction else ""
@@ -45,12 +50,17 @@ def make_split(examples: list[Example], options: DataOptions, reader: ExampleRea
     if drawn and (options.blocks or (too_few and are_scenes and options.blocks is None)):
         parts, how = _by_blocks(pool, fractions, fold, options, reader)
     elif too_few:
+        folders = sorted({example.files.group for example in pool if example.files.group})
+        whole = f" Each of the folders {', '.join(folders)} stays whole, unless a data.split file divides it." * bool(
+            folders
+        )
         raise UserError(
-            f"{len(groups)} images or groups are too few to train, validate and test on: add more, lower data.folds, "
-            "set data.val_fraction or data.test_fraction to 0, or divide each image with data.blocks"
+            f"{len(groups)} images or groups are too few to train, validate and test on: add more, "
+            f"{'lower data.folds' if folds else 'set data.val_fraction or data.test_fraction to 0'}, "
+            f"or divide each image with data.blocks.{whole}"
         )
     else:
-        parts = _by_groups(groups, fractions, fold, options.split_seed)
+        parts = _by_groups(groups, fractions, fold, options.split_seed, seen)
         how = f"{len(pool)} images" + f", in {len(groups)} groups that stay whole" * (len(groups) < len(pool))
     if empty := [name for name in ("train", *drawn) if not parts[name]]:
         raise UserError(
@@ -83,8 +93,23 @@ def _groups(examples: list[Example], pattern: re.Pattern[str] | None) -> list[li
     return list(groups.values())
 
 
-def _by_groups(groups: list[list[Example]], fractions: Mapping[str, float], fold: slice | None, seed: int) -> Split:
+def divided_groups(split: Split, pattern: re.Pattern[str] | None) -> list[str]:
+    """Return the groups that a declared split has put both in training and among the scored images."""
+
+    def groups(examples: list[Example]) -> set[str]:
+        matches = (pattern and pattern.search(example.files.image.stem) for example in examples)
+        names = {"".join(match.groups("")) or match[0] for match in matches if match}
+        return names | {example.files.group for example in examples if example.files.group}
+
+    declared = [example for example in split["val"] + split["test"] if example.files.split in ("val", "test")]
+    return sorted(groups(split["train"]) & groups(declared))
+
+
+def _by_groups(
+    groups: list[list[Example]], fractions: Mapping[str, float], fold: slice | None, seed: int, seen: Collection[str]
+) -> Split:
     groups = [groups[index] for index in np.random.default_rng(seed).permutation(len(groups))]
+    groups.sort(key=lambda group: not fold and any(example.digest[:16] in seen for example in group))
     total = sum(map(len, groups))
 
     def take(fraction: float, spare: int) -> list[Example]:

@@ -14,7 +14,7 @@ from glcmnet.models.segmentation import SegmentationModel
 def export(model: SegmentationModel, facts: Mapping[str, Any], path: Path) -> None:
     """Write the model: floats (N, C, H, W) in 0..1 to logits, at any size, with ``facts`` as metadata."""
     if (model.front.texture and model.front.texture.shuffled) or not any(True for _ in model.parameters()):
-        raise UserError("only networks can be exported, and not the shuffled control: export another run")
+        raise UserError("only networks can be exported, not a forest, a traditional method or the shuffled control")
     side = max(3 * model.multiple, 64)
     example = torch.rand(2, model.front.in_channels, side + 5, 2 * side + 7)
     program = torch.onnx.export(

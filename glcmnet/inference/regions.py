@@ -11,6 +11,7 @@ import numpy as np
 
 from glcmnet.arrays import Array
 from glcmnet.console import UserError
+from glcmnet.data.inspection import is_smoothed
 from glcmnet.data.layouts.names import IMAGE_WORDS, MASK_WORDS, folded, words
 from glcmnet.io.grids import grid_mismatch
 from glcmnet.io.images import IMAGE_SUFFIXES, JPEG_SUFFIXES, open_image
@@ -110,7 +111,7 @@ def measure(case: Case, options: RegionKeywords, index: Sequence[int] | None, ba
 def _read_volumes(case: Case, bands: Sequence[int] | None) -> _Regions:
     if bands not in (None, [0]):
         raise UserError(f"{case.image} has one band, so bands {bands} cannot be read: drop --bands")
-    mask, notes = read_volume(case.mask), []
+    mask, notes = read_volume(case.mask).as_labels(), []
     shape, box = mask.stored.shape, labelled_box(mask.values())
     mask = mask.cropped(box)  # so that the two are never in memory whole together
     image = read_volume(case.image)
@@ -146,6 +147,8 @@ def _read_pictures(case: Case, bands: Sequence[int] | None) -> _Regions:
         raise UserError(f"{case.mask} is {sizes[0]}, but {case.image} is {sizes[1]}: save the mask at the image's size")
     if cause := grid_mismatch(raster.grid, mask.grid, raster.shape):
         raise UserError(f"{case.mask} does not fit {case.image}, as {cause}: resample it by nearest neighbour")
+    if is_smoothed(mask.indices, len(mask.values)):
+        raise UserError(f"most values of {case.mask} lie only along edges, as after anti-aliasing: save it unsmoothed")
     in_colours = any(map(_is_colour, mask.values))
     numbers = np.array([_label_of(value, in_colours) for value in mask.values])
     labels = numbers.astype(np.int32 if abs(numbers).max() < 2**31 else np.int64)[mask.indices]

@@ -39,6 +39,18 @@ class Volume:
             self, stored=self.stored[box].copy(), affine=None if self.affine is None else self.affine @ shift
         )
 
+    def as_labels(self) -> "Volume":
+        """Return a mask without the rounding errors of a slope that its writer chose, as nibabel does for floats."""
+        if self.stored.dtype.kind == "f" or (self.slope.is_integer() and self.intercept.is_integer()):
+            return self
+        codes = np.unique(self.stored)
+        values = codes * self.slope + self.intercept
+        if abs(values - np.rint(values)).max() > min(abs(self.slope) + 1e-6, 0.1):
+            return self
+        labels = np.rint(values).astype(np.int16 if abs(values).max() < 2**15 - 1 else np.int64)
+        stored = np.stack([labels[np.searchsorted(codes, plane)] for plane in self.stored])
+        return replace(self, stored=stored, slope=1.0, intercept=0.0)
+
     def values(self, box: tuple[slice, ...] = ()) -> Array:
         """Return what the stored numbers stand for. Whole numbers stay whole where slope and intercept are."""
         stored = self.stored[box]

@@ -99,7 +99,10 @@ def evaluate(
         raise UserError(f"cannot score {folder.path}: {error}{moved_advice}") from None
     inventory.refuse_problems()
     note_skipped(
-        [*inventory.listing.skipped, *(part for found in inventory.inspections.values() for part in found.skipped)]
+        [
+            *([] if split else inventory.listing.skipped),
+            *(part for found in inventory.inspections.values() for part in found.skipped),
+        ]
     )
     reader = ExampleReader(ClassMap(inventory.classes, inventory.ignore), run.channels, options.bands)
     examples = [example for example in inventory.examples if not example.is_texture]
@@ -114,7 +117,11 @@ def evaluate(
 
     subject = json.dumps([split, described[split]] if split else [str(options.location().resolve()), options.case])
     if out is None:
-        out = folder.path / "evaluation" / (split or f"on-{options.location().resolve().name}")
+        out = (
+            folder.path
+            / "evaluation"
+            / ((split or f"on-{options.location().resolve().name}") + "-tta" * reading["tta"])
+        )
         if not split and Outputs(subject=subject).obstacle(out / "metrics.json"):  # other data of the same name
             out = out.with_name(f"{out.name}-{hashlib.sha256(subject.encode()).hexdigest()[:6]}")
     if RunFolder(out).started:

@@ -55,7 +55,9 @@ def plan_run(config: Config, resumed: RunFolder | None = None, inventory: Invent
             "8-bit"
         }:
             data.value_range = data.value_range or "auto"
-        dataset = load_dataset(data, config.seed, inventory=inventory)
+        earlier = config.model.init and RunFolder(config.model.init)
+        seen = {digest[:16] for digest in earlier.split()["train"].values()} if earlier and earlier.started else set()
+        dataset = load_dataset(data, config.seed, inventory=inventory, seen=seen)
     config.data = dataset.options
     if not (resumed or config.model.init or config.glcm.planes or dataset.is_colour) and dataset.channels == 3:
         config.glcm.planes = "each"  # three bands are not red, green and blue unless the files say so

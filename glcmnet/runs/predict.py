@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from glcmnet.arrays import Array
-from glcmnet.console import UserError, note_skipped, progress_bar
-from glcmnet.data.ranges import Ends
+from glcmnet.console import UserError, note, note_skipped, progress_bar
+from glcmnet.data.pictures import Picture
+from glcmnet.data.ranges import Ends, sample_image
 from glcmnet.inference.masks import PredictionFiles, write_prediction
 from glcmnet.io.files import write_csv
 from glcmnet.io.grids import Grid
@@ -47,6 +50,8 @@ def predict(
         for source, files in planned.items():
             try:
                 picture = run.read(source, value_range)
+                if run.config.data.value_range and not value_range:
+                    _check_clipping(picture, source)
                 skipped += picture.raster.skipped
                 bar.reset(pixels, total=picture.shape[0] * picture.shape[1])
                 blocks = predictor.blocks(picture, run.symmetries(tta), probabilities)
@@ -54,6 +59,7 @@ def predict(
                     picture, blocks, run.class_map, files, outputs, lambda n: bar.advance(pixels, n)
                 )
                 rows += _area_rows(source, files.mask, run.classes, counts, picture.raster.grid)
+                _note_stale(files.mask, out / "probabilities" / files.overlay.with_suffix(".tif").name, probabilities)
             except UserError as error:
                 problems.append(str(error))
             bar.advance(done)
@@ -63,6 +69,24 @@ def predict(
         with outputs.writing(areas) as partial:
             write_csv(partial, kept + rows)
     return len(rows) // len(run.classes), problems
+
+
+def _check_clipping(picture: Picture, source: Path) -> None:
+    """Refuse floats that all lie past one end of the run's range, as linear power does after decibels."""
+    sample, (low, high) = sample_image(picture, 4096), picture.ends
+    outside = max(np.mean(sample < low), np.mean(sample > high)) if sample.size else 0
+    found = f"{outside:.0%} of {source} lies outside the run's range of {low:.6g} to {high:.6g}"
+    if outside > 0.99 and sample.dtype.kind == "f" and np.ptp(sample):
+        raise UserError(f"{found}: convert it to the units of training, or give its own with --value_range LOW HIGH")
+    if outside > 0.5:
+        note(f"{found}, and is clipped")
+
+
+def _note_stale(mask: Path, probabilities: Path, is_rewritten: bool) -> None:
+    """Name the files that still describe an earlier mask. GDAL shows such overviews in place of the new one."""
+    for path in [Path(f"{mask}.ovr"), Path(f"{mask}.aux.xml"), *[probabilities] * (not is_rewritten)]:
+        if path.exists():
+            note(f"{path} belongs to an earlier {mask.name}: delete it")
 
 
 def _area_rows(image: Path, mask: Path, classes: list[str], counts: Array, grid: Grid | None) -> list[dict[str, Any]]:

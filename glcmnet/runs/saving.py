@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from glcmnet.console import UserError
-from glcmnet.data.split import describe_split
 from glcmnet.io.files import write_json
 from glcmnet.models.network import GLCMNet
 from glcmnet.models.segmentation import SegmentationModel
@@ -17,13 +16,12 @@ from glcmnet.runs.config.reading import Settings
 from glcmnet.runs.config.schema import FORMAT_VERSION, Glcm, Model, Train
 from glcmnet.runs.folder import RunFolder
 from glcmnet.runs.summary import machine
-
-if TYPE_CHECKING:
-    from glcmnet.training.task import SegmentationTask
+from glcmnet.training.datamodule import SegmentationData
+from glcmnet.training.task import SegmentationTask
 
 
 def save_run(
-    task: "SegmentationTask",
+    task: SegmentationTask,
     path: str | PathLike[str],
     *,
     data: Mapping[str, Any] | None = None,
@@ -40,7 +38,7 @@ def save_run(
         task: a ``SegmentationTask``.
         path: the run folder to write.
         data: ``data`` keys of a config, such as ``value_range``, or ``classes`` with their mask values.
-            They are taken from the Trainer's ``SegmentationData``, if that read a folder.
+            If the task was trained on a ``SegmentationData`` of a folder, they are known already.
         arguments: the keyword arguments that build a module of your own.
         channels: of the images, for a module of your own that has seen no batch.
         overwrite: replace a run that is there.
@@ -49,13 +47,15 @@ def save_run(
     channels = model.front.in_channels if isinstance(model, SegmentationModel) else channels or task.channels
     if channels is None:
         raise UserError("save_run cannot tell how many channels the model takes: pass channels=")
-    module = getattr(trainer, "datamodule", None)
-    dataset, network = getattr(module, "dataset", None), model.description() if type(model) is GLCMNet else None
-    known = dataset.options.model_dump() if dataset else {"classes": {name: k for k, name in enumerate(task.classes)}}
+    module, network = getattr(trainer, "datamodule", None), model.description() if type(model) is GLCMNet else None
+    source = (module.state_dict() if isinstance(module, SegmentationData) else None) or task.data_state
+    reading = source.get("data", {"classes": {name: label for label, name in enumerate(task.classes)}}) | dict(
+        data or {}
+    )
     settings = {
         "out": folder.path,
-        "data": known | dict(data or {}),
-        "augment": module.augment.model_dump() if module and dataset else {"enabled": False},
+        "data": reading | {"classes": _in_order(reading["classes"], task.classes)},
+        "augment": source.get("augment", {"enabled": False}),
         "train": {
             name: value for name, value in task.hparams.items() if name in Train.model_fields and value is not None
         },
@@ -65,20 +65,29 @@ def save_run(
     config = make_config(
         settings, _settings_of(network) if network else own | {"glcm": {"source": "none"}}, source="save_run"
     )
-    if len(config.data.classes or ()) != len(task.classes) or config.data.value_range == "auto":
-        raise UserError(f"save_run's data needs {len(task.classes)} classes, and numbers as its value_range")
+    if config.data.value_range == "auto":
+        raise UserError("save_run needs the two numbers that the model was trained with as value_range, not auto")
     if trainer and not trainer.is_global_zero:
         return folder.path
 
     if not overwrite:
         folder.refuse_existing("choose another path, or pass overwrite=True")
     outputs = folder.outputs(overwrite)
-    split = describe_split(dataset.split if dataset else {"train": [], "val": [], "test": []})
     with folder.locked():
-        folder.start(config, split, outputs, fresh=True)
-        save_checkpoint(folder.best, model, channels, dataset.depths if dataset else None, network=network)
+        folder.start(config, source.get("split", {"train": {}, "val": {}, "test": {}}), outputs, fresh=True)
+        save_checkpoint(folder.best, model, channels, source.get("depths"), network=network)
         write_json(folder.metrics_file, {"format_version": FORMAT_VERSION, **machine(task.device)})
     return folder.path
+
+
+def _in_order(classes: Mapping[str, Any] | None, names: list[str]) -> Mapping[str, Any]:
+    """Return the classes in the order of the task's labels: by name, or as they come if they have other names."""
+    if classes and classes.keys() == set(names):
+        return {name: classes[name] for name in names}
+    moved = [own for own, name in zip(classes or (), names, strict=False) if own in names and own != name]
+    if not classes or len(classes) != len(names) or moved:
+        raise UserError(f"save_run's classes must be the task's: {', '.join(names)}")
+    return classes
 
 
 def _settings_of(network: dict[str, Any]) -> Settings:

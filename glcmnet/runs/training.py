@@ -135,11 +135,15 @@ def _first_model(plan: RunPlan, last: dict[str, Any] | None, folder: RunFolder) 
         restore_weights(model, last, folder.last)
     elif config.model.init:
         earlier = RunFolder(config.model.init)
-        before = earlier.config()
+        before, checkpoint = earlier.config(), load_checkpoint(earlier.best)
+        if checkpoint.get("network", {}) is None:
+            raise UserError(
+                f"model.init {earlier.path} holds a module of your own: train its load_run(...).model yourself"
+            )
         same_classes = list(before.data.classes or ()) == list(config.data.classes or ())
         same_maps = before.glcm.model_dump(include=_WHAT_MAPS_MEAN) == config.glcm.model_dump(include=_WHAT_MAPS_MEAN)
         try:
-            for advice in start_from(model, load_checkpoint(earlier.best)["model"], same_classes, same_maps):
+            for advice in start_from(model, checkpoint["model"], same_classes, same_maps):
                 note(advice)
         except ValueError as error:
             raise UserError(f"model.init {earlier.path}: {error}") from error

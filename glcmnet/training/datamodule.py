@@ -18,6 +18,7 @@ from glcmnet.data.dataset import LabelledSet, load_dataset
 from glcmnet.data.options import Augmentation, DataOptions
 from glcmnet.data.samples import Samples, WholeImages, draw_sample
 from glcmnet.data.sampling import make_cache, make_samples
+from glcmnet.data.split import describe_split
 from glcmnet.layer.module import GLCM
 from glcmnet.settings import validate
 from glcmnet.training.task import images_and_labels
@@ -95,6 +96,16 @@ class SegmentationData(LightningDataModule):
         if self.dataset is None:
             raise AttributeError("only a folder has classes and channels: your own Datasets do not name theirs")
         return self.dataset
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return how a folder was read and split. Lightning keeps that in checkpoints, where ``save_run`` finds it."""
+        if self.dataset is None:
+            return {}
+        options: dict[str, Any] = {
+            "data": self.dataset.options.model_dump(mode="json"),
+            "augment": self.augment.model_dump(),
+        }
+        return options | {"split": describe_split(self.dataset.split), "depths": self.dataset.depths}
 
     def prepare_data(self) -> None:
         for samples in (self.training_samples, self._scored["val"]):

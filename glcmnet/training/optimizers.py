@@ -15,7 +15,7 @@ _WARM_UP = 0.05
 
 
 def make_optimizer(
-    name: OptimizerName, module: nn.Module, lr: float, momentum: float, weight_decay: float
+    name: OptimizerName, module: nn.Module, lr: float, momentum: float, weight_decay: float, fused: bool
 ) -> torch.optim.Optimizer:
     """Return an optimiser whose weight decay spares GLCM layers, as it would pull their grey mix to black."""
     spared = [weight for layer in module.modules() if isinstance(layer, GLCM) for weight in layer.parameters()]
@@ -25,7 +25,7 @@ def make_optimizer(
         return torch.optim.SGD(groups, lr, momentum)
     if name == "rmsprop":
         return torch.optim.RMSprop(groups, lr, alpha=momentum)
-    return (torch.optim.AdamW if name == "adamw" else torch.optim.Adam)(groups, lr, (momentum, 0.999), fused=True)
+    return (torch.optim.AdamW if name == "adamw" else torch.optim.Adam)(groups, lr, (momentum, 0.999), fused=fused)
 
 
 def rate_factor(schedule: ScheduleName, step: int, steps: float) -> float:

@@ -80,6 +80,8 @@ class SegmentationTask(LightningModule):
         """Of the images, once a batch has been seen."""
         self.scores: dict[str, dict[str, Any]] = {}
         """The latest scores of ``val`` and ``test``, with each class's IoU."""
+        self.data_state: dict[str, Any] = {}
+        """What a loaded checkpoint says of the folder that it was trained on."""
         self._pooled = PooledScores(self.classes)
         self.register_buffer("_seen", torch.zeros(IGNORED + 2, dtype=torch.bool), persistent=False)
 
@@ -92,9 +94,14 @@ class SegmentationTask(LightningModule):
     def forward(self, images: Tensor) -> Tensor:
         return self._heads(images)[0]
 
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.data_state = checkpoint.get("SegmentationData", {})
+
     def configure_optimizers(self) -> Any:
-        given = self.hparams
-        optimizer = make_optimizer(given["optimizer"], self, given["lr"], given["momentum"], given["weight_decay"])
+        given, fused = self.hparams, not self.trainer.gradient_clip_val  # Lightning cannot clip for a fused step
+        optimizer = make_optimizer(
+            given["optimizer"], self, given["lr"], given["momentum"], given["weight_decay"], fused
+        )
         steps: float = self.trainer.max_steps
         if given["schedule"] == "cosine" and self.trainer.max_epochs not in (None, -1):
             steps = self.trainer.estimated_stepping_batches
@@ -166,6 +173,8 @@ class SegmentationTask(LightningModule):
         labels = given if ignore in (None, IGNORED) else given.masked_fill(given == ignore, IGNORED)
         if labels.is_cpu and not (isinstance(batch, Mapping) and "halo" in batch):
             self._check_labels(labels)
+        if isinstance(own_index := getattr(self.loss, "ignore_index", None), int):  # as torch's losses have
+            given = given.masked_fill(labels == IGNORED, own_index)
         loss, targets = (LOSSES[self.loss], labels) if isinstance(self.loss, str) else (self.loss, given)
         main, *others = (loss(logits.float().contiguous(), targets) for logits in heads)
         return main + torch.stack(others).mean() if others else main, heads[0], labels

@@ -160,3 +160,17 @@ def test_a_users_table_is_kept_and_mistakes_are_named(here, fails, monkeypatch):
     assert "one of them" in fails(*command, "--levels", 8, "--bin_width", 2)
     monkeypatch.setattr(console, "find_spec", lambda name: None)
     assert "volumes extra: run `pip install nibabel pynrrd`" in fails(*command)
+
+
+def test_a_mask_that_nibabel_scaled_into_the_images_type_keeps_its_labels(here):
+    save("a.nii", VOXELS)
+    nibabel.save(nibabel.Nifti1Image(LABELS.astype(float), AFFINE, dtype=np.int16), "m.nii")
+    assert nibabel.load("m.nii").dataobj.slope != 1
+    assert_rows(table("a.nii", "--masks", "m.nii"))
+
+
+def test_a_smoothed_mask_gives_no_false_regions(here, fails):
+    image, mask = toys.blob(0)
+    toys.save(here / "a.png", image)
+    toys.save(here / "m.png", Image.fromarray(mask).rotate(10, Image.Resampling.BILINEAR))
+    assert "anti-aliasing" in fails("features", "a.png", "--masks", "m.png", "--out", "table.csv")

@@ -115,6 +115,13 @@ def test_a_split_file_gives_the_folds_and_the_commands_say_so(here, capsys):
     assert re.search("skipped .*folds.json", shown.err)
 
 
+def test_a_group_that_the_declared_split_divides_is_named(tmp_path):
+    write_blobs(tmp_path / "train", [10, 20, 30, 40])
+    write_blobs(tmp_path / "test", [11, 50])
+    found = dataset(tmp_path, {"data.groups": r"^\d", "data.val_fraction": 0})
+    assert found.notes == ["the declared split divides 1, so the scores may look too good"]
+
+
 def test_a_class_that_the_split_keeps_from_training_is_named(tmp_path):
     write_blobs(tmp_path / "train", range(4))
     write_blobs(tmp_path / "test", [4])

@@ -101,7 +101,7 @@ def test_a_geotiff_keeps_its_place_and_its_gaps_and_gives_ground_areas(trained, 
     assert [(row[0], row[2]) for row in rows[2:]] == [("'=b.png", "")] * 2
 
 
-def test_a_forest_maps_a_radar_scene_from_a_few_strokes(here, capsys):
+def test_a_forest_maps_a_radar_scene_from_a_few_strokes(here, capsys, fails):
     rough = np.indices((200, 240))[1] >= 120
     scene = np.random.default_rng(0).normal(-15, np.where(rough, 4, 1)).astype(np.float32)
     scene[:20], scene[50, 50] = -9999, -np.inf
@@ -124,6 +124,8 @@ def test_a_forest_maps_a_radar_scene_from_a_few_strokes(here, capsys):
         values = mask.read(1)
         np.testing.assert_array_equal(values == mask.nodata, scene < -9000)
     assert np.mean(values[20:] == np.where(rough, 7, 3)[20:]) > 0.9
+    linear = toys.geotiff("linear.tif", 10 ** (scene[60:] / 10))
+    assert "outside the run's range" in fails("predict", "run", linear, "--out", "map")
 
 
 def test_another_bit_depth_needs_its_range(trained, here, fails):

@@ -112,6 +112,23 @@ def test_a_folder_trains_as_the_command_does_and_saves_as_a_run(blobs, here):
         save_run(task, "mine")
 
 
+def test_a_checkpoint_remembers_its_folder_and_classes_are_matched_by_name(blobs):
+    data = SegmentationData(blobs, crop=64, value_range=[50, 200])  # crops that reach past the image
+    task = SegmentationTask(network(), data.classes, nn.CrossEntropyLoss())
+    fitter = trainer(max_steps=1, precision="bf16-mixed", gradient_clip_val=1)
+    fitter.fit(task, data)
+    fitter.save_checkpoint("task.ckpt")
+    loaded = SegmentationTask.load_from_checkpoint("task.ckpt", weights_only=True)
+    run = load_run(save_run(loaded, "run", data={"classes": {"foreground": 9, "background": 0}}))
+    assert list(run.config.data.classes.items()) == [("background", [0]), ("foreground", [9])]
+    assert (run.config.data.value_range, len(run.folder.split()["test"])) == ((50, 200), 2)
+
+
+def test_fine_tuning_does_not_test_on_what_the_earlier_run_trained_on(trained, blobs):
+    split = train(toys.TINY, model={"init": trained}, data={"root": blobs, "split_seed": 3}, out="tuned").folder.split()
+    assert split["train"] == load_run(trained).folder.split()["train"]
+
+
 def test_a_network_that_no_config_could_describe_is_saved_whole():
     model = network(GLCM(levels=8, window=3), GLCM(levels=16, window=5, features=["mean"])).eval()
     save_run(SegmentationTask(model, 2), "run")
