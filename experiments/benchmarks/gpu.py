@@ -224,6 +224,7 @@ def main():
     if not (arguments.dry_run or torch.cuda.is_available()):
         return "this benchmark needs a CUDA card; --dry-run only tries its code"
 
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))  # so that the running stage is stopped too
     results = {}
     with tempfile.TemporaryDirectory() as nowhere:
         if arguments.dry_run:
