@@ -173,6 +173,12 @@ def test_each_option_changes_the_training_and_the_run_still_predicts(blobs, plai
     assert not torch.equal(weights(tmp_path)["body.head.weight"], weights(plain)["body.head.weight"])
 
 
+def test_batches_that_are_finished_after_their_transfer_train_alike(blobs, plain, tmp_path, monkeypatch):
+    monkeypatch.setattr("glcmnet.training.datamodule.SegmentationData._device", lambda _: "an accelerator")
+    run(blobs, tmp_path, {"train.steps": 2, "train.validate_every": 2, "train.workers": 0})
+    assert_same_run(tmp_path, plain)
+
+
 def test_a_logger_gets_the_scores_and_deep_supervision_trains_its_heads(blobs, tmp_path):
     settings = {"train.logger": "CSVLogger", "model.deep_supervision": True, "model.widths": [4] * 3, "train.epochs": 1}
     run(blobs, tmp_path, settings)

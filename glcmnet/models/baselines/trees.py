@@ -76,10 +76,8 @@ class Trees(nn.Module):
             raise ValueError(f"the trees take {len(self.importances)} features, but got {len(features)}")
         tables = (self.roots, self.nodes, self.thresholds.float(), self.shares.float(), features.float())
         votes = np.empty((self.shares.shape[1], features.shape[1]), np.float32)
-        share_out(
-            -(-votes.shape[1] // _RUN),
-            partial(_vote, *(table.contiguous().numpy(force=True) for table in tables), votes),
-        )
+        roots, nodes, thresholds, shares, values = (table.contiguous().numpy(force=True) for table in tables)
+        share_out(-(-votes.shape[1] // _RUN), partial(_vote, roots, nodes, thresholds, shares, values, votes))
         return torch.from_numpy(votes)
 
 
