@@ -125,6 +125,11 @@ class Outputs:
         return self._ledgers[folder]
 
 
+def written_in(folder: Path) -> set[Path]:
+    """Return the paths that a folder's ledger lists, whether or not they have been edited since."""
+    return {folder / name for name in Outputs()._ledger(folder)}
+
+
 def _identity(path: Path) -> tuple[int, int]:
     status = path.stat()
     return status.st_dev, status.st_ino

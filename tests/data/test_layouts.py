@@ -8,6 +8,7 @@ import pytest
 
 from glcmnet.console import UserError
 from glcmnet.data.layouts import apply_split_file, find_images, find_labelled_images
+from glcmnet.io.outputs import Outputs
 
 THREE = {"train": "train", "val": "val", "test": "test"}
 
@@ -267,6 +268,32 @@ def test_class_masks_are_preferred_and_numbered_ones_add_objects(tmp_path):
 def test_instance_masks_and_overlays_are_no_images(tmp_path):
     listing = find_labelled_images(touch(tmp_path, "images/#.jpg", "v2/{labels,instances,overlays}/#.png"))
     assert pairs(listing)["images/1.jpg"] == ("v2/labels/1.png", None)
+
+
+def output(home, *names):
+    for name in names:
+        with Outputs(home=home).writing(home / name) as partial:
+            partial.touch()
+
+
+def test_our_own_outputs_are_no_data_unless_they_are_the_only_masks(tmp_path):
+    touch(tmp_path, "images/{a,b}.png", "old/{split.json,config.yaml,checkpoints/best.pt,overlays/a.png,curves.png}")
+    output(tmp_path / "labels", "a.png", "b.png", "areas.csv", "overlays/a.png", "probabilities/a.tif")
+    output(tmp_path / "images", "sheet.png")
+    assert [mask for mask, _ in pairs(find_labelled_images(tmp_path)).values()] == ["labels/a.png", "labels/b.png"]
+    listing = find_labelled_images(touch(tmp_path, "masks/{a,b}.png"))
+    assert [mask for mask, _ in pairs(listing).values()] == ["masks/a.png", "masks/b.png"]
+    assert "labels/ (5 files) and old/ (5 files): written by glcmnet" in listing.skipped
+    assert pairs(find_labelled_images(tmp_path, masks="labels"))["images/a.png"][0] == "labels/a.png"
+    output(tmp_path / "guesses", "a.png", "areas.csv")
+    assert [path.name for path, _ in find_images([tmp_path], tmp_path / "out")[0]] == ["a.png", "b.png"]
+    output(tmp_path / "old", "data/images/a.png", "data/masks/a.png")
+    assert len(pairs(find_labelled_images(tmp_path / "old/data"))) == 1
+
+
+def test_roboflows_copies_of_a_picture_are_a_group(tmp_path):
+    touch(tmp_path, "train/{a,b}_jpg.rf." + "f" * 31 + "#{.jpg,_mask.png}")
+    assert [file.group for file in find_labelled_images(tmp_path).files] == ["a_jpg", "a_jpg", "b_jpg", "b_jpg"]
 
 
 def test_voc(tmp_path):

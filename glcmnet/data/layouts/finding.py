@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from glcmnet.data.layouts.listing import Findings, Listing, listing_of, paths_of
 from glcmnet.data.layouts.lists import apply_own_lists
 from glcmnet.data.layouts.names import SPLITS, folded, folder_words, is_plain, role_of, split_of, words
 from glcmnet.data.layouts.pairing import Claims, Images, settle
+from glcmnet.data.layouts.written import WRITTEN, own_outputs
 from glcmnet.io.files import read_json
 from glcmnet.io.images import JPEG_SUFFIXES
 
@@ -33,11 +35,31 @@ def find_labelled_images(
     named = {role: resolve_option(root, role, Path(value)) for role, value in options.items() if value}
     places = [*([root] if root else []), *(path for paths in named.values() for path in paths)]
     paths = dict.fromkeys(file for place in places for file in (files_under(place) if place.is_dir() else [place]))
-    findings = Findings(root or Path(os.path.commonpath([place.parent for place in places])), list(paths))
-    if not named and _add_textures(findings):
+    root = root or Path(os.path.commonpath([place.parent for place in places]))
+    never, perhaps = (outputs - set(places) for outputs in own_outputs(root, list(paths)))
+
+    def without(outputs: set[Path]) -> Listing:
+        return _find(Findings(root, list(paths), reasons=dict.fromkeys(outputs, WRITTEN)), named)
+
+    if not perhaps:
+        return without(never)
+    # Predicted masks count only where the user's own leave images without a mask.
+    listings = []
+    for outputs in (never | perhaps, never):
+        with suppress(UserError):
+            listings.append(without(outputs))
+            if not listings[-1].problems:
+                break
+    return min(listings, key=lambda listing: len(listing.problems)) if listings else without(never)
+
+
+def _find(findings: Findings, named: Mapping[str, list[Path]]) -> Listing:
+    """Pair the files for which ``findings`` has no reason yet to leave them out."""
+    paths = [path for path in findings.paths if path not in findings.reasons]
+    if not named and _add_textures(findings, paths):
         return listing_of(findings, findings.files, "the folder textures, and the composite to test on")
 
-    found = sort_out(findings.root, findings.paths, named)
+    found = sort_out(findings.root, paths, named)
     is_one_pair = len(found.pictures) == len(found.labels) == 1 and named == {
         "image": found.pictures,
         "mask": found.labels,
@@ -137,9 +159,9 @@ def _as_declared(findings: Findings, folders: Mapping[Path, Folder], coco_files:
     return listing_of(findings, [file for file in files if file.split], source, left_out=outside)
 
 
-def _add_textures(findings: Findings) -> bool:
+def _add_textures(findings: Findings, paths: list[Path]) -> bool:
     """Add ``textures/``, with one image of each class, and the composite to test on, if that is the layout."""
-    root, paths = findings.root, [path for path in findings.paths if is_picture(path)]
+    root, paths = findings.root, list(filter(is_picture, paths))
     tops = {path: folder_words(below(path, root).parts[0]) for path in paths if path.parent != root}
     textures = [path for path, name in tops.items() if name == ("textures",)]
     if not textures or any(is_plain(name) and role_of(name) for name in tops.values()):

@@ -1,6 +1,7 @@
 """Sub-folders that belong together, such as a patient's or a site's."""
 
 import filecmp
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -21,7 +22,13 @@ def with_groups(files: list[LabelledImage], folders: Mapping[Path, Folder]) -> l
     for split, parents in by_split.items():
         shared = shared_length(tuple(filter(None, folders[parent].own_words)) for parent in parents)
         groups |= {(split, parent): _group(folders[parent], shared) for parent in parents}
-    return [replace(file, group=groups.get((file.split, file.image.parent))) for file in files]
+    return [replace(file, group=groups.get((file.split, file.image.parent)) or _original(file)) for file in files]
+
+
+def _original(file: LabelledImage) -> str | None:
+    """Return the picture that an augmented copy was made from, as Roboflow names it."""
+    match = re.fullmatch(r"(.+)\.rf\.[0-9a-f]{32}", file.image.stem)
+    return match[1] if match else None
 
 
 def _group(folder: Folder, shared: int) -> str | None:

@@ -7,6 +7,7 @@ from glcmnet.console import UserError
 from glcmnet.data.layouts.folders import files_under, is_picture
 from glcmnet.data.layouts.listing import name_unused
 from glcmnet.data.layouts.names import MASK_WORDS, folder_words, is_plain, role_of, words
+from glcmnet.data.layouts.written import WRITTEN, own_outputs
 
 _FORMATS = "JPEG, PNG, TIFF, BMP, GIF or WebP"
 
@@ -14,7 +15,8 @@ _FORMATS = "JPEG, PNG, TIFF, BMP, GIF or WebP"
 def find_images(inputs: Sequence[Path], out: Path | None = None) -> tuple[list[tuple[Path, Path]], list[str]]:
     """Return each image in these files and folders with its path below its folder, and sentences that name the rest.
 
-    Within a folder, masks and whatever lies in ``out`` are left out. A file that is named itself is always taken.
+    Within a folder, masks, glcmnet's own outputs and whatever lies in ``out`` are left out.
+    A file that is named itself is always taken.
     """
     found: dict[Path, tuple[Path, Path]] = {}
     skipped = []
@@ -28,6 +30,9 @@ def find_images(inputs: Sequence[Path], out: Path | None = None) -> tuple[list[t
         paths = [path for path in paths if not out or path.name != out.name or path.resolve() != out.resolve()]
         reasons = {path: f"not {_FORMATS}" for path in paths if not is_picture(path)}
         reasons |= dict.fromkeys(_masks(given, [path for path in paths if is_picture(path)]), "masks, not images")
+        never, perhaps = own_outputs(given, paths)
+        has_others = not perhaps.union(never, reasons).issuperset(paths)
+        reasons |= dict.fromkeys(never | perhaps if has_others else never, WRITTEN)
         for path in paths:
             if path not in reasons:
                 found.setdefault(path.parent.resolve() / path.name, (path, path.relative_to(given)))
