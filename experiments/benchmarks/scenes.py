@@ -4,7 +4,7 @@ Both compute six features in a window of 7, at 32 levels, averaged over four dir
 command, from file to file, on 8192² pixels. GRASS takes a quarter of an hour for that, so by default it gets a 1024²
 part of the scene, and the time of r.texture alone is scaled by the area, which leaves out its import and export.
 ``--grass_side 8192`` times it from file to file. ``--larger`` adds a scene with ten times the pixels, whose maps take
-16 GB of disk for a few minutes. Needs GRASS (Debian's ``grass-core``).
+16 GB of disk for a few minutes, and measures ``predict`` on both. Needs GRASS (Debian's ``grass-core``).
 """
 
 import argparse
@@ -22,6 +22,8 @@ import numpy as np
 import rasterio
 import skimage.data
 from timing import save
+
+from glcmnet import GLCM, GLCMNet, SegmentationTask, save_run
 
 SIDE = 8192
 OPTIONS = ["--levels", "32", "--window", "7", "--offsets", "[[0,1],[1,1],[1,0],[1,-1]]", "--average_offsets", "true"]
@@ -64,13 +66,23 @@ def write_scene(path, side):
     return path
 
 
+def run_command(*words):
+    """Return a command's seconds and peak resident megabytes."""
+    command, start = [sys.executable, "-m", "glcmnet", *map(os.fspath, words)], time.perf_counter()
+    peak = int(subprocess.check_output([sys.executable, "-c", MEASURE_SCRIPT, *command]))
+    return {"seconds": time.perf_counter() - start, "peak MB": peak / (1e6 if sys.platform == "darwin" else 1e3)}
+
+
 def run_maps(scene):
-    """Return the command's seconds and peak resident megabytes."""
     with tempfile.TemporaryDirectory(dir=scene.parent) as folder:
-        command = [sys.executable, "-m", "glcmnet", "maps", scene, "--out", Path(folder) / "maps.tif", *OPTIONS]
-        start = time.perf_counter()
-        peak = int(subprocess.check_output([sys.executable, "-c", MEASURE_SCRIPT, *map(os.fspath, command)]))
-        return {"seconds": time.perf_counter() - start, "peak MB": peak / (1e6 if sys.platform == "darwin" else 1e3)}
+        return run_command("maps", scene, "--out", Path(folder) / "maps.tif", *OPTIONS)
+
+
+def run_predict(*scenes):
+    """Label each scene with a tiny untrained network, since only the growth of memory is in question."""
+    network = GLCMNet(2, GLCM(mode="hard"), encoder="ghostnet_050", pretrained=False, in_channels=1, widths=(4, 4))
+    run = save_run(SegmentationTask(network, 2), scenes[0].parent / "run")
+    return [run_command("predict", run, scene, "--out", scene.parent / "masks") for scene in scenes]
 
 
 def run_grass(folder, side):
@@ -82,7 +94,7 @@ def run_grass(folder, side):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--grass_side", type=int, default=1024, help="the side of GRASS's part; 0 leaves GRASS out")
-    parser.add_argument("--larger", action="store_true", help="also map a scene with ten times the pixels")
+    parser.add_argument("--larger", action="store_true", help="also map and label a scene with ten times the pixels")
     arguments = parser.parse_args()
     if arguments.grass_side and not shutil.which("grass"):
         sys.exit("this needs GRASS: install Debian's grass-core, or pass --grass_side 0")
@@ -95,7 +107,8 @@ def main():
         results = {f"glcmnet, {SIDE}²": ours}
         if arguments.larger:
             side = round(SIDE * math.sqrt(10))
-            results[f"glcmnet, {side}²"] = run_maps(write_scene(folder / "larger.tif", side))
+            results[f"glcmnet, {side}²"] = run_maps(larger := write_scene(folder / "larger.tif", side))
+            results[f"predict, {SIDE}²"], results[f"predict, {side}²"] = run_predict(scene, larger)
         if side := arguments.grass_side:
             steps = run_grass(folder, side)
             version = subprocess.run(["grass", "--config", "version"], check=True, capture_output=True, text=True)

@@ -6,10 +6,11 @@ from rich.table import Table
 
 from glcmnet.arrays import Array
 from glcmnet.console import console, counted
+from glcmnet.data.classes import IGNORED
 from glcmnet.data.examples import Example, ExampleReader
 from glcmnet.io.outputs import Outputs
 from glcmnet.plots.figures import contact_sheet, save_figure
-from glcmnet.plots.overlays import overlay, preview
+from glcmnet.plots.overlays import overlay, preview, thinned
 from glcmnet.runs.config.schema import Config
 from glcmnet.runs.planning import plan_run
 
@@ -39,8 +40,10 @@ def run_check(config: Config, sheet: Path, overwrite: bool) -> None:
     bars = "".join(" ▁▂▃▄▅▆▇█"[-int(-8 * share // levels.max())] for share in levels) if levels.any() else ""
     console.print(f"Grey levels in use: {(levels > 0).sum()} of {len(levels)}  |{bars}|")
     parts = [example for part in splits.values() for example in part]
-    panels = [(_title(one), _panel(one, dataset.reader)) for one in parts[:: -(-len(parts) // _SHOWN)]]
-    save_figure(contact_sheet(panels), sheet, outputs)
+    shown = parts[:: -(-len(parts) // _SHOWN)]
+    zoom = 2 if len(shown) < 4 else 1  # a scene's strokes are small
+    panels = [(_title(example), _panel(example, dataset.reader, zoom * _SIDE)) for example in shown]
+    save_figure(contact_sheet(panels, inches=3 * zoom), sheet, outputs)
     console.print(f"No problems. The contact sheet is {sheet}")
 
 
@@ -48,6 +51,12 @@ def _title(example: Example) -> str:
     return f"{example.name}, {example.blocks.split} blocks" if example.blocks else example.name
 
 
-def _panel(example: Example, reader: ExampleReader) -> Array:
-    rgb = preview(reader.picture(example), _SIDE)
-    return rgb if example.is_texture else overlay(rgb, reader.labels(example), reader.class_map.colours(), _SIDE)
+def _panel(example: Example, reader: ExampleReader, side: int) -> Array:
+    rgb = preview(reader.picture(example), side)
+    if example.is_texture:
+        return rgb
+    labels, colours = reader.labels(example)[thinned(example.shape, side)], reader.class_map.colours()
+    panel, labelled = overlay(rgb, labels, colours, side), labels != IGNORED
+    if labelled.mean() < 0.1:  # strokes would hardly show through
+        panel[labelled] = colours[labels[labelled]]
+    return panel

@@ -113,7 +113,9 @@ def test_threads_and_forked_workers_give_the_same_maps():
         wanted = [layer(image) for image in images]
         with ThreadPoolExecutor(4) as pool:
             assert all(map(torch.equal, pool.map(layer, images), wanted))
-        loader = DataLoader(images, batch_size=None, collate_fn=layer, num_workers=2, timeout=120)
+        loader = DataLoader(
+            images, batch_size=None, collate_fn=layer, num_workers=2, timeout=120, multiprocessing_context="fork"
+        )
         assert all(map(torch.equal, loader, wanted))
         assert torch.get_num_threads() == 3
     finally:
