@@ -55,7 +55,7 @@ class Predictor:
         compute: Callable[[Tensor], Tensor] = (
             averaged_over(self._logits, *symmetries) if any(symmetries) else self._logits
         )
-        parts = logits_in_tiles(lambda *region: seen[region], seen.shape, compute, self.tiling)
+        parts = logits_in_tiles(seen.read, seen.shape, compute, self.tiling, lambda stored: seen.floats(*stored))
         if seen is not picture:
             parts = iter([(0, 0, _joined(parts, seen.shape))])
         for top, left, logits in parts:

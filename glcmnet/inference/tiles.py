@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -55,14 +55,16 @@ def _spans(size: int, tiling: Tiling) -> list[Span]:
 
 
 def logits_in_tiles(
-    read: Callable[[slice, slice], Tensor],
+    read: Callable[[slice, slice], Any],
     shape: tuple[int, int],
     compute: Callable[[Tensor], Tensor],
     tiling: Tiling,
+    convert: Callable[[Any], Tensor] = torch.as_tensor,
 ) -> Iterator[tuple[int, int, Tensor]]:
     """Yield the top, left and float32 logits (K, h, w) of blocks that cover the image once, row by row.
 
-    ``read(rows, columns)`` gives a tile (C, h, w), and runs one tile ahead in another thread. ``compute``
+    ``read(rows, columns)`` runs one tile ahead in another thread, where torch would start a second, competing
+    team of threads. So ``convert`` makes the tile (C, h, w) from what was read. ``compute``
     turns a batch of one such tile into logits (1, K, h, w). The blocks of a row have one top and height.
     Only the strips that tiles share are kept, so memory does not grow with the image's area.
     """
@@ -72,7 +74,7 @@ def logits_in_tiles(
     with ThreadPoolExecutor(1) as reader, reusing_memory() if len(grid) > 1 else nullcontext():
         ahead = reader.submit(read, grid[0][0].read, grid[0][1].read)
         for number, (rows, columns) in enumerate(grid, 1):
-            tile = ahead.result()
+            tile = convert(ahead.result())
             if number < len(grid):
                 ahead = reader.submit(read, *(span.read for span in grid[number]))
             logits = compute(tile[None])[0].float()

@@ -175,4 +175,8 @@ def _png_mask_writer(
         blank = (_free([-1, *colours[(colours == colours[:, :1]).all(1), 0].tolist()], 0, 0, 255),) * 3
         table = _table(colours.tolist(), blank, np.uint8)
     options: Any = {"transparency": blank} if whole.max() == NO_LABEL else {}
-    Image.fromarray(table[whole]).save(path, "png", **options, **({} if numbers else {"compress_level": 3}))
+    image = Image.fromarray(table[whole] if numbers else whole)
+    if not numbers:  # Pillow looks colours up several times as fast
+        image.putpalette(table.tobytes())
+        image = image.convert("RGB")
+    image.save(path, "png", **options, compress_level=6 if numbers else 1)

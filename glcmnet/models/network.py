@@ -21,6 +21,7 @@ from glcmnet.models.widen import widen_convolution
 class GLCMNet(SegmentationModel):
     """A timm encoder and a UNet++, fed with the image and its GLCM maps.
 
+    >>> import torch
     >>> model = GLCMNet(2, GLCM(learn_bins=True), pretrained=False)
     >>> model(torch.rand(2, 3, 50, 70)).shape
     torch.Size([2, 2, 50, 70])

@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from glcmnet.models.probing import watching
-from glcmnet.models.texture import Front
+from glcmnet.models.texture import Front, is_plain_prediction
 
 
 class SegmentationModel(nn.Module):
@@ -46,11 +46,13 @@ class SegmentationModel(nn.Module):
         height, width = channels.shape[2:]
         # Padding comes after the maps, which would otherwise describe it.
         right, bottom = self.padded(width) - width, self.padded(height) - height
-        channels = pad(channels, (0, right, 0, bottom))
+        fits = is_plain_prediction() and right == bottom == 0  # padding by nothing would still copy
+        channels = channels if fits else pad(channels, (0, right, 0, bottom))
         if not torch.compiler.is_exporting():
             channels = channels.contiguous(memory_format=torch.channels_last)
         logits = self.body(channels)
-        return [pad(head, (0, -right, 0, -bottom)) for head in ([logits] if isinstance(logits, Tensor) else logits)]
+        heads = [logits] if isinstance(logits, Tensor) else logits
+        return [head if fits else pad(head, (0, -right, 0, -bottom)) for head in heads]
 
 
 def make_body(name: str, make: Callable[..., Any], /, **arguments: Any) -> Any:

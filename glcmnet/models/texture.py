@@ -17,6 +17,12 @@ IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
+def is_plain_prediction() -> bool:
+    """Tell whether nothing is differentiated, traced or transformed, so that a short cut may depend on values."""
+    traced = torch.compiler.is_compiling() or torch.jit.is_tracing() or torch._C._are_functorch_transforms_active()
+    return not (traced or torch.is_grad_enabled())
+
+
 class TextureMaps(nn.Module):
     """The maps of one or more GLCM layers, at the image's size, and their standardisation.
 
@@ -74,7 +80,9 @@ class TextureMaps(nn.Module):
 
     def standardise(self, maps: Tensor) -> Tensor:
         maps = self.scramble(maps)
-        if self.compress:
+        if self.compress and is_plain_prediction():
+            maps = maps.abs().add_(1).log_().copysign_(maps)  # the same values as below, in a third of the time
+        elif self.compress:
             sign = 1 - 2 * (maps < 0).to(maps.dtype)  # not maps.sign(), which would pass no gradient at 0
             maps = (maps * sign + 1).log() * sign
         assert self.norm.running_mean is not None
@@ -136,10 +144,14 @@ class Front(nn.Module):
         inner = ..., slice(halo, -halo or None), slice(halo, -halo or None)
         channels = ((pictures[inner] - self.mean) / self.std).to(self.mean.dtype)
         missing = channels.sum(1, keepdim=True).isnan()
+        has_gaps = not (is_plain_prediction() and missing.is_cpu) or missing.any()
         if self.texture is not None:
             maps = images[:, self.in_channels :] if self.precomputed else self.texture(pictures)
-            channels = torch.cat([channels, self.texture.standardise(maps[inner].masked_fill(missing, 0))], dim=1)
-        return channels.masked_fill_(missing, 0)
+            channels = torch.cat(
+                [channels, self.texture.standardise(maps[inner].masked_fill(missing, 0) if has_gaps else maps[inner])],
+                dim=1,
+            )
+        return channels.masked_fill_(missing, 0) if has_gaps else channels
 
 
 def per_channel(rgb: Sequence[float], channels: int) -> list[float]:
