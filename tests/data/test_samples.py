@@ -132,12 +132,14 @@ def test_boundary_share_is_the_share_of_crops_with_two_classes(tmp_path):
     assert [mixed(share) for share in (0, 0.5, 1)] == pytest.approx([0.18, 0.59, 0.98], abs=0.11)
 
 
-def test_resized_labels_stay_labels_and_keep_their_place(blobs):
-    validation = samples_of(blobs, {"data.resize": [80, 16]})[1]
-    image, labels = validation[0]
-    number = int(validation.examples[0].files.image.stem)
+def test_resized_labels_stay_labels_and_keep_their_place(tmp_path):
+    mask = np.random.default_rng(0).integers(0, 2, (40, 48), np.uint8)
+    for number in range(3):
+        save(tmp_path / f"images/{number}.png", blob(number)[0])
+        save(tmp_path / f"masks/{number}.png", mask)
+    image, labels = samples_of(tmp_path, {"data.resize": [80, 16]})[1][0]
     assert image.shape == (3, 80, 16)
-    np.testing.assert_array_equal(labels, (blob(number)[1] > 0).repeat(2, 0)[:, 1::3])
+    np.testing.assert_array_equal(labels, mask.repeat(2, 0)[:, 1::3])
 
 
 def test_sparse_labels_draw_the_crops_and_a_rare_class_is_seen_as_often(tmp_path):
