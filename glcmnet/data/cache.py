@@ -17,6 +17,7 @@ from torch import Tensor
 
 import glcmnet
 from glcmnet.arrays import Array
+from glcmnet.console import track
 from glcmnet.data.classes import IGNORED
 from glcmnet.data.examples import Example, ExampleReader
 from glcmnet.data.pictures import Picture, resize_labels
@@ -90,12 +91,13 @@ class ArrayCache:
 
         return self._load("anchors", example, choose)
 
-    def fill(self, example: Example) -> None:
-        self.picture(example)
-        if not example.is_texture:
-            self.labels(example)
-            if self.compute_maps:
-                self.maps(example)
+    def fill(self, examples: Iterable[Example]) -> None:
+        for example in track(examples, "Caching"):
+            self.picture(example)
+            if not example.is_texture:
+                self.labels(example)
+                if self.compute_maps:
+                    self.maps(example)
 
     def path(self, kind: str, example: Example) -> Path:
         reader, image = self.reader, (example.digest, example.missing_digest, example.hidden)

@@ -16,10 +16,9 @@ from glcmnet.data.inventory import Inventory, take_inventory
 from glcmnet.data.layouts import SPLITS, LabelledImage
 from glcmnet.data.layouts.listing import some
 from glcmnet.data.options import DataOptions
-from glcmnet.data.ranges import Ends, percentile_range, sample_image
+from glcmnet.data.ranges import AUTO_PIXELS, Ends, percentile_range, sample_image
 from glcmnet.data.split import Split, divided_groups, make_split, restore_part, saved_names
 
-_AUTO_PIXELS = 1 << 18
 _AUTO_IMAGES = 256
 
 
@@ -168,7 +167,7 @@ def _value_range(
     if not isinstance(given, str):
         return given if given or is_saved else inventory.inspections[train[0].name].declared_range
     chosen, any_range = train[:: -(-len(train) // _AUTO_IMAGES)], replace(reader, value_range=(0, 1))
-    samples = [sample_image(any_range.picture(example), _AUTO_PIXELS // len(chosen)) for example in chosen]
+    samples = [sample_image(any_range.picture(example), AUTO_PIXELS // len(chosen)) for example in chosen]
     return percentile_range(samples, "data.value_range")
 
 

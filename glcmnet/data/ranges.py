@@ -12,6 +12,8 @@ from glcmnet.io.images import Raster
 Ends = tuple[float, float]
 
 PERCENTILES = (1, 99)
+AUTO_PIXELS = 1 << 18
+"""About how many pixels those percentiles are taken from."""
 _STRIP = 1 << 22
 """Pixels read at once."""
 _ROUNDING = 1 / 512

@@ -17,7 +17,6 @@ from torch import Tensor
 from torch.utils.data import Dataset, default_collate
 
 from glcmnet.arrays import Array
-from glcmnet.console import track
 from glcmnet.data.augment import draw_light, relight, render, stack_cuts
 from glcmnet.data.cache import ArrayCache
 from glcmnet.data.classes import IGNORED
@@ -94,8 +93,7 @@ class Crops(Samples):
         return max(len(self.examples), self.on_labels * _FEWEST_CROPS_ON_LABELS)
 
     def fill_cache(self) -> None:
-        for example in track(self.examples, "Caching"):
-            self.cache.fill(example)
+        self.cache.fill(self.examples)
 
     @cached_property
     def _pixels(self) -> Array:
@@ -148,8 +146,7 @@ class WholeImages(Samples):
     cache: ArrayCache
 
     def fill_cache(self) -> None:
-        for example in track(self.examples, "Caching"):
-            self.cache.fill(example)
+        self.cache.fill(self.examples)
 
     @cached_property
     def _pieces(self) -> list[tuple[Example, tuple[Span, ...]]]:

@@ -9,8 +9,8 @@ from glcmnet.data.options import NO_AUGMENTATION, Augmentation
 from glcmnet.data.samples import Crops, Samples, WholeImages
 from glcmnet.layer.module import GLCM
 from glcmnet.layer.user_features import fingerprint
+from glcmnet.models.bank import reach
 from glcmnet.models.texture import TextureMaps
-from glcmnet.tiling import halo_of
 
 
 def make_cache(dataset: LabelledSet, stored: Sequence[GLCM] = ()) -> ArrayCache:
@@ -34,7 +34,7 @@ def make_samples(
     options, train, augment = dataset.options, dataset.split["train"], augment if augment.enabled else NO_AUGMENTATION
     if not dataset.is_textures:
         # Stored maps see past a crop's edge, so in-model maps get that context too.
-        halo = max((halo_of(layer.options.window or 0, layer.options.stride) for layer in in_model), default=0)
+        halo = reach(in_model)
         on_labels = options.crops == "on_labels"
         crops = Crops(train, cache, options.crop, augment, seed, on_labels, options.boundary_share, halo, step)
         return crops, WholeImages(dataset.split["val"], cache)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import lru_cache, partial
 from itertools import combinations, product
 from typing import ClassVar, Unpack, get_args
@@ -213,11 +213,3 @@ class GLCM3d(GLCM):
     """
 
     dimensions = 3
-
-
-def map_names(layers: Sequence[GLCM], in_channels: int) -> list[str]:
-    """Return the names of several layers' maps, told apart by their windows."""
-    prefixes = [f"w{layer.options.window}/" if len(layers) > 1 else "" for layer in layers]
-    return [
-        prefix + name for prefix, layer in zip(prefixes, layers, strict=True) for name in layer.names_for(in_channels)
-    ]

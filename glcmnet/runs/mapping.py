@@ -11,7 +11,7 @@ from einops import rearrange
 from glcmnet.console import UserError, note, note_skipped
 from glcmnet.data.levels import flatness_note, level_shares
 from glcmnet.data.pictures import Picture
-from glcmnet.data.ranges import Ends, declared_range, percentile_range, sample_image, sample_of, unit_range
+from glcmnet.data.ranges import AUTO_PIXELS, Ends, declared_range, percentile_range, sample_image, sample_of, unit_range
 from glcmnet.inference.maps import thumbnails, write_maps
 from glcmnet.io.images import Raster, open_image
 from glcmnet.io.outputs import Outputs
@@ -24,7 +24,6 @@ from glcmnet.runs.inputs import gather_images
 
 _PANEL = 768
 _MOST_PANELS = 64
-_AUTO_PIXELS = 1 << 18
 
 
 def map_images(
@@ -42,7 +41,7 @@ def map_images(
     for advice in settings.notes():
         note(advice)
     if settings.value_range == "auto":  # one range for all, so that their maps can be compared
-        count = max(_AUTO_PIXELS // len(targets), 2048)
+        count = max(AUTO_PIXELS // len(targets), 2048)
         samples = []
         for path in targets:
             with suppress(*[UserError] * (len(targets) > 1)):  # it is reported below, and the others are done
