@@ -3,7 +3,7 @@ PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 IS_VERSION := -c 'import sys; sys.exit("%d.%d" % sys.version_info[:2] != "$(VERSION)")' 2>/dev/null
 
-.PHONY: demo test lint python
+.PHONY: demo test lint docs python
 
 demo: .venv/has-core
 	$(BIN)/glcmnet demo
@@ -15,6 +15,12 @@ lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The pages keep their places in build/manual, so the same links work on the site and in the repository.
+docs: .venv/has-docs
+	rm -rf build/manual && mkdir -p build/manual
+	cp -R README.md CHANGELOG.md docs build/manual
+	$(BIN)/zensical build --clean --strict
 
 python:
 	@if [ -e .venv ]; then \
@@ -30,4 +36,8 @@ python:
 
 .venv/has-dev: pyproject.toml | python
 	$(BIN)/pip install -e '.[dev]'
+	touch $@
+
+.venv/has-docs: pyproject.toml | python
+	$(BIN)/pip install -e '.[docs]'
 	touch $@

@@ -1,23 +1,33 @@
-"""The manual's snippets run, and its tables of keys and features are complete."""
+"""The manual's examples run, and its lists of keys, features and names are complete."""
 
+import json
 import re
 import shlex
 import shutil
+import tomllib
+from functools import partial
 from pathlib import Path
 
+import lightning
 import numpy as np
 import pytest
+import timm
 import toys
+import yaml
 from toys import REPOSITORY
 
+import glcmnet
 from glcmnet import FEATURES
 from glcmnet.cli.parser import parse
 from glcmnet.runs.config.loading import load_config
 from glcmnet.runs.config.schema import Config
 from glcmnet.settings import keys_of
-from glcmnet.studies.plan import Study
+from glcmnet.studies.plan import Study, load_study
 
 PAGES = {path.stem: path for path in [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]}
+NEED_DATA_OR_DEVICES = "results", "randen", "performance", "devices"
+EXTRAS = set(tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["optional-dependencies"])
+SHORT = {"train.epochs": 1}
 
 
 def text_of(page):
@@ -33,28 +43,59 @@ def write_scene():
     toys.save(Path("painted.png"), np.choose(strokes[..., None], [picture, (0, 0, 255), (255, 0, 0)]).astype(np.uint8))
 
 
+@pytest.fixture
+def quick(monkeypatch):
+    """Shrink the networks and the training in Python examples, and keep them from downloading weights."""
+
+    def forcing(call, **forced):
+        return lambda *arguments, **keywords: call(*arguments, **keywords | forced)
+
+    monkeypatch.setattr(timm, "create_model", forcing(timm.create_model, pretrained=False))
+    monkeypatch.setattr(glcmnet, "GLCMNet", partial(glcmnet.GLCMNet, widths=(8, 8, 8)))
+    monkeypatch.setattr(glcmnet, "train", partial(glcmnet.train, toys.TINY))
+    monkeypatch.setattr(lightning, "Trainer", forcing(lightning.Trainer, max_epochs=1, limit_train_batches=2))
+
+
+def run_shell(code, page):
+    for line in code.replace("\\\n", " ").splitlines():
+        words = shlex.split(line, comments=True)
+        if words[:1] == ["make"]:
+            assert f"\n{words[1]}:" in (REPOSITORY / "Makefile").read_text()
+        elif words[:2] == ["pip", "install"]:
+            assert set(re.findall(r"\w+", words[2].partition("[")[2])) <= EXTRAS
+        elif "glcmnet" in words:
+            run_command(words[words.index("glcmnet") + 1 :], page)
+
+
 def run_command(words, page):
-    parse(words)
-    # The demo has its own test, and these pages' commands need public data or several devices.
-    if words[0] != "demo" and page not in ("results", "randen", "devices"):
-        assert toys.glcmnet(*words, *toys.flags() * (words[0] in ("train", "compare"))) == 0
+    if "--help" in words:
+        with pytest.raises(SystemExit, match="0"):
+            parse(words)
+    elif words[0] == "demo" or page in NEED_DATA_OR_DEVICES:  # the demo has its own test
+        parse(words)
+    else:
+        assert toys.glcmnet(*words, *toys.flags(SHORT) * (words[0] in ("train", "compare"))) == 0
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_every_snippet_runs(page, blobs, here):
+def test_every_example_runs(page, blobs, here, quick):
     shutil.copytree(blobs, "data/mine")
     Path("config.yaml").write_text("data: {root: data/mine}")
     write_scene()
     names = {}
-    for language, code in re.findall(r"```(\w+)\n(.*?)```", text_of(page), re.DOTALL):
+    for language, code in re.findall(r"```(\w*)\n(.*?)```", text_of(page), re.DOTALL):
         if language == "python":
             exec(code, names)
+        elif language == "sh":
+            run_shell(code, page)
         elif language == "yaml":
-            Path("study.yaml" if "variants:" in code else "config.yaml").write_text(code)
-            load_config("config.yaml")
+            named = re.match(r"# (\S+\.yaml)\n", code)
+            (path := Path(named[1] if named else "config.yaml")).write_text(code)
+            (load_study if "variants:" in code else load_config)(path)
+        elif language == "json":
+            json.loads(code)
         else:
-            for words in re.findall(r"\bglcmnet (.*)", code):
-                run_command(shlex.split(words, comments=True), page)
+            assert language == "text", "name the language of each block, so that no example goes unrun"
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -75,3 +116,20 @@ def test_every_key_is_described(page, schema):
 def test_every_feature_has_its_formula():
     table = text_of("layer").partition("## Features")[2].partition("## ")[0]
     assert all(f"`{name}`" in table for name in FEATURES)
+
+
+def test_every_public_name_is_in_the_api_reference():
+    assert set(re.findall(r"^::: glcmnet\.(\w+)$", text_of("api"), re.MULTILINE)) == set(glcmnet.__all__)
+
+
+def test_every_extra_is_described():
+    assert set(re.findall(r"^\| `(\w+)` \|", text_of("install"), re.MULTILINE)) == EXTRAS
+
+
+def test_every_page_is_in_the_sites_menu():
+    menu = re.findall(r'"([\w/]+\.md)"', (REPOSITORY / "zensical.toml").read_text())
+    assert {REPOSITORY / name for name in menu} == {*PAGES.values(), REPOSITORY / "CHANGELOG.md"}
+
+
+def test_the_citation_names_this_version():
+    assert yaml.safe_load((REPOSITORY / "CITATION.cff").read_text(encoding="utf-8"))["version"] == glcmnet.__version__
