@@ -7,7 +7,6 @@ from importlib.util import find_spec
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-_MOST_NAMED = 12
 _PACKAGES = {"itk": "itk-texturefeatures", "nrrd": "pynrrd"}
 """Where a module's name is not its package's."""
 
@@ -29,6 +28,22 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def joined(names: Iterable[object]) -> str:
+    """Return "a, b and c"."""
+    *others, last = map(str, names)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def some(names: Iterable[object], most: int = 8) -> str:
+    """As ``joined``, but with a count for the end of a long list.
+
+    >>> some("abc"), some("abcdef", 3)
+    ('a, b and c', 'a, b and 4 more')
+    """
+    names = list(names)
+    return joined(names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1:,} more"])
+
+
 def note(message: str) -> None:
     error_console.print(f"note: {message}", style="yellow")
 
@@ -40,8 +55,7 @@ def note_skipped(sentences: Iterable[str]) -> None:
         what, _, why = sentence.rpartition(": ")
         by_reason[why].append(what)
     for why, named in by_reason.items():
-        more = f" and {len(named) - _MOST_NAMED:,} more" if len(named) > _MOST_NAMED else ""
-        note(f"skipped {'; '.join(named[:_MOST_NAMED])}{more}: {why}")
+        note(f"skipped {some(named, 12)}: {why}")
 
 
 def progress_bar() -> Progress:

@@ -21,7 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             arguments = parse(sys.argv[1:] if argv is None else argv)
-            return arguments.run(arguments) or 0
+            arguments.run(arguments)
+            return 0
     except (UserError, OSError) as error:
         error_console.print(f"error: {error}", style="red")
         return 1

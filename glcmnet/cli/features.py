@@ -7,10 +7,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from glcmnet.console import UserError, console, error_console, note, note_skipped, track
+from glcmnet.console import UserError, console, counted, note, note_skipped, some, track
 from glcmnet.layer.region_options import AGGREGATES, CONVENTIONS, MOST_LEVELS, RegionKeywords, parse_region_options
-
-_MOST_NAMED = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,13 +31,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flag("bands", "the bands of pictures to read, from 0 (all)", type=int, nargs="+", metavar="N")
 
 
-def run(arguments: argparse.Namespace) -> int:
+def features(arguments: argparse.Namespace) -> None:
     """Write a table of the texture features of each region of each image."""
     options, out = _options(arguments), arguments.out
     if out.suffix.lower() != ".csv":
         raise UserError(f"--out {out} must end in .csv")
 
-    from glcmnet.inference.regions import find_cases, measure
+    from glcmnet.data.layouts.cases import find_cases
     from glcmnet.io.files import write_csv
     from glcmnet.io.outputs import Outputs
     from glcmnet.io.volumes import require_readers
@@ -50,6 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
     outputs = Outputs(overwrite=arguments.overwrite, inputs=cases.inputs, subject=subject)
     outputs.claim(out)
     note_skipped(cases.skipped)
+    from glcmnet.inference.regions import measure
 
     rows, problems, done, spacings = [], list(cases.problems), 0, defaultdict(list)
     for case in track(cases.found, "measuring"):
@@ -68,10 +67,9 @@ def run(arguments: argparse.Namespace) -> int:
     if rows:
         with outputs.writing(out) as partial:
             write_csv(partial, rows)
-        console.print(f"wrote {out}: {len(rows):,} row{'s' * (len(rows) > 1)} from {done:,} case{'s' * (done > 1)}")
-    for problem in problems:
-        error_console.print(f"error: {problem}", style="red")
-    return 1 if problems else 0
+        console.print(f"Wrote {counted(len(rows), 'row')} from {counted(done, 'case')} to {out}")
+    if problems:
+        raise UserError("\n  ".join(problems))
 
 
 def _options(arguments: argparse.Namespace) -> RegionKeywords:
@@ -94,9 +92,8 @@ def _note_spacings(spacings: dict[tuple[float, ...], list[Path]]) -> None:
         for image in dict.fromkeys(images)
     ]
     if unequal:
-        more = f" and {len(unequal) - _MOST_NAMED:,} more" if len(unequal) > _MOST_NAMED else ""
         note(
-            f"unequal voxel spacing in {', '.join(unequal[:_MOST_NAMED])}{more}. Offsets count voxels, so they reach "
+            f"unequal voxel spacing in {some(unequal, 4)}. Offsets count voxels, so they reach "
             "further along some axes: resample to equal spacing, or stay within slices with --aggregate 2d_averaged"
         )
     if len(spacings) > 1:

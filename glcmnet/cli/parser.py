@@ -23,11 +23,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=__version__)
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
 
-    def command(
-        run: Callable[[argparse.Namespace], int | None], overwrite: str = _OVERWRITE
-    ) -> argparse.ArgumentParser:
-        name = "features" if run is features.run else run.__name__
-        sub = subparsers.add_parser(name, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
+    def command(run: Callable[[argparse.Namespace], None], overwrite: str = _OVERWRITE) -> argparse.ArgumentParser:
+        sub = subparsers.add_parser(run.__name__, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
         sub.set_defaults(run=run, keys=[])
         either = sub.add_mutually_exclusive_group()
         either.add_argument("--overwrite", action="store_true", help=overwrite)
@@ -46,7 +43,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         _configured(sub).add_argument("config", type=Path, nargs="?", help="a YAML file; flags override it")
 
     evaluate = _labelling(_with_run(command(commands.evaluate)))
-    evaluate.add_argument("--data.root", dest="root", type=Path, metavar="DIR", help="score all of this folder")
+    meaning = "score this folder, without what the run was trained on"
+    evaluate.add_argument("--data.root", dest="root", type=Path, metavar="DIR", help=meaning)
     evaluate.add_argument("--data.images", dest="images", type=Path, metavar="PATH", help="its images, as in `train`")
     evaluate.add_argument("--data.masks", dest="masks", type=Path, metavar="PATH", help="its masks, likewise")
     evaluate.add_argument("--split", choices=["train", "val", "test"], help="score this split of the run (test)")
@@ -65,7 +63,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     add_flags(maps, MapSettings)
     maps.set_defaults(keys=list(MapSettings.model_fields))
 
-    features.add_arguments(command(features.run))
+    features.add_arguments(command(features.features))
 
     compare = _configured(command(commands.compare), listed=False)
     compare.add_argument("study", type=Path, metavar="STUDY.yaml")

@@ -32,6 +32,11 @@ class BlockPart:
     gap: int
     split: str
 
+    @property
+    def described(self) -> dict[str, object]:
+        """The division of the scene, as a run saves it."""
+        return {"gap": self.gap, "layout": list(self.layout)}
+
     @cached_property
     def _cells(self) -> Array:
         return cell_owners(

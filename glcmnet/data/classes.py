@@ -1,17 +1,18 @@
 """Which mask values mean which class, in both directions."""
 
-from collections.abc import Mapping, Sequence
-from itertools import count
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress, count
 
 import numpy as np
 from PIL import ImageColor
 
 from glcmnet.arrays import Array
-from glcmnet.console import UserError
+from glcmnet.console import UserError, some
 from glcmnet.io.masks import MaskValue
 from glcmnet.io.shapes import UNLABELLED
+from glcmnet.io.writers import NO_LABEL
 
-IGNORED = 255
+IGNORED = NO_LABEL
 """The label of pixels that count in neither loss nor scores."""
 
 REST = "rest"
@@ -49,17 +50,25 @@ class ClassMap:
     def find(self, values: Sequence[MaskValue]) -> list[int | None]:
         """Return the label of each of a mask's values, or None where it has none."""
         by_entry = self._reads_entries(values)
-        return [self._find(value, by_entry) for value in values]
+        labels = (self._find(value, by_entry) for value in values)
+        return [self.rest if label is None else label for label in labels]
+
+    def lists(self, values: Sequence[MaskValue]) -> list[bool]:
+        """Tell of each of a mask's values whether it has a label without ``rest``."""
+        by_entry = self._reads_entries(values)
+        return [self._find(value, by_entry) is not None for value in values]
+
+    def spelt(self, values: Sequence[MaskValue], chosen: Iterable[bool]) -> list[Spelling]:
+        """Return some of a mask's values as the user would list them."""
+        place, by_entry = 0 if any(map(_is_colour, self._first)) else -1, self._reads_entries(values)
+        return [_spellings(value, by_entry)[place] for value in compress(values, chosen)]
 
     def lookup(self, values: Sequence[MaskValue], source: object) -> Array:
         """Return the label of each of a mask's values, or refuse one that has none."""
         labels = self.find(values)
-        if unknown := [value for value, label in zip(values, labels, strict=True) if label is None]:
-            place, by_entry = 0 if any(map(_is_colour, self._first)) else -1, self._reads_entries(values)
-            listed = ", ".join(str(_spellings(value, by_entry)[place]) for value in unknown[:8])
-            more = f" and {len(unknown) - 8} more" if len(unknown) > 8 else ""
-            fix = ". If the labels are painted over the picture, add `rest` to data.ignore" if more else ""
-            raise UserError(f"{source} has unknown value {listed}{more}: add it to data.classes or data.ignore{fix}")
+        if unknown := self.spelt(values, (label is None for label in labels)):
+            fix = ". If the labels are painted over the picture, add `rest` to data.ignore" * (len(unknown) > 8)
+            raise UserError(f"{source} has unknown value {some(unknown)}: add it to data.classes or data.ignore{fix}")
         return np.array(labels, np.uint8)
 
     def _find(self, value: MaskValue, by_entry: bool) -> int | None:
@@ -68,7 +77,7 @@ class ClassMap:
         for spelling in _spellings(value, by_entry):
             if spelling in self._labels:
                 return self._labels[spelling]
-        return IGNORED if value.nodata else self.rest
+        return IGNORED if value.nodata else None
 
     def _reads_entries(self, values: Sequence[MaskValue]) -> bool:
         """Tell whether a palette's entries are the numbers, or its greys, as in a grey file that was optimised."""

@@ -1,7 +1,7 @@
 """From options to a checked and split data set."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from glcmnet.arrays import Array
-from glcmnet.console import UserError
+from glcmnet.console import UserError, some
 from glcmnet.data.classes import ClassMap
 from glcmnet.data.examples import Example, ExampleReader
+from glcmnet.data.grouping import divided_folders, related_to_scored
 from glcmnet.data.inventory import Inventory, take_inventory
 from glcmnet.data.layouts import SPLITS, LabelledImage
-from glcmnet.data.layouts.listing import some
 from glcmnet.data.options import DataOptions
 from glcmnet.data.ranges import AUTO_PIXELS, Ends, percentile_range, sample_image
-from glcmnet.data.split import Split, divided_groups, make_split, restore_part, saved_names
+from glcmnet.data.split import Split, make_split, restore_part, saved_names
 
 _AUTO_IMAGES = 256
 
@@ -67,7 +67,7 @@ def load_dataset(
     seed: int = 0,
     saved_split: Mapping[str, Any] | None = None,
     inventory: Inventory | None = None,
-    seen: Collection[str] = (),
+    seen: Mapping[str, object] | None = None,
 ) -> LabelledSet:
     """Check and split the data, or refuse it with all its problems.
 
@@ -76,20 +76,34 @@ def load_dataset(
         seed: draws ``options.train_images``.
         saved_split: what ``describe_split`` gave for a run, which is kept as it is.
         inventory: of the same files and classes, if it has been taken already.
-        seen: the start of the digest of each image that the model was trained on before.
+        seen: what the model was trained on before, as ``RunFolder.trained_images`` gives it. None of it is tested on.
     """
     inventory = inventory or take_inventory(options, saved_split and saved_names(saved_split))
+    if options.classes is None:
+        _refuse_strokes_on_zero(inventory)
     options = options.model_copy(update={"classes": inventory.classes, "ignore": inventory.ignore, **_places(options)})
     listing = inventory.listing
     inventory.refuse_problems(*[] if saved_split else [*_leaks(inventory), *_range_problems(inventory, options)])
 
     reader = ExampleReader(ClassMap(inventory.classes, inventory.ignore), inventory.channels, options.bands)
+    left_out: dict[str, str] = {}
     if saved_split:
         split = {name: restore_part(inventory.examples, saved_split, name, reader) for name in SPLITS}
         how = ["as the run saved it"]
     else:
-        split, drawn = make_split(inventory.examples, options, reader, seed, seen)
-        how = [f"declared by {listing.declared_by}" if listing.declared_by else "", drawn]
+        related = related_to_scored(inventory.examples, options.groups)
+        left_out |= {one.name: "of one group with a declared val or test image, so not trained on" for one in related}
+        examples = [example for example in inventory.examples if example.name not in left_out]
+        if related and not any(example.files.split in (None, "train") for example in examples):
+            raise UserError(
+                "every training image is of one group with a declared val or test image: correct data.groups, "
+                "or give a data.split that keeps each group whole"
+            )
+        split, drawn = make_split(examples, options, reader, seed, seen or ())
+        left_out |= dict.fromkeys(_drop_seen(split, seen or {}), "the earlier run learned from it, so it is no test")
+        divided = divided_folders(examples, inventory.classes)
+        within = f", which puts images of {some(divided)} in several splits" if divided else ""
+        how = [f"declared by {listing.declared_by}{within}" if listing.declared_by else "", drawn]
     options.value_range = value_range = _value_range(
         options.value_range, split["train"], inventory, reader, bool(saved_split)
     )
@@ -100,16 +114,40 @@ def load_dataset(
         options.crops = "on_labels" if is_sparse and not split["train"][0].is_texture else "anywhere"
 
     skipped = [*listing.skipped, *(part for found in inventory.inspections.values() for part in found.skipped)]
-    if unused := len(listing.files) - len({example.name for part in split.values() for example in part}):
+    skipped += [f"{name}: {reason}" for name, reason in left_out.items()]
+    if unused := len(listing.files) - len({example.name for part in split.values() for example in part} | {*left_out}):
         skipped.append(f"{unused} of the labelled images: in no split")
     told = "; ".join(filter(None, how)) or "every label is trained on"
     dataset = LabelledSet(options, inventory, replace(reader, value_range=value_range), split, told, skipped, [])
     dataset.notes += [] if saved_split else _check_classes(dataset)
-    if divided := divided_groups(split, options.groups):
-        dataset.notes.append(f"the declared split divides {some(divided)}, so the scores may look too good")
-    if known := sum(example.digest[:16] in seen for example in split["test"]):
-        dataset.notes.append(f"the earlier run was trained on {known} of the test images, so the score is too good")
     return dataset
+
+
+def _drop_seen(split: Split, seen: Mapping[str, object]) -> list[str]:
+    """Take from the test split what an earlier run was trained on, and return those images' names."""
+    known = [
+        one.name
+        for one in split["test"]
+        if one.image_key in seen and not (one.blocks and one.blocks.described == seen[one.image_key])
+    ]
+    if known and len(known) == len(split["test"]):
+        raise UserError(
+            f"model.init was trained on all that would be tested on ({some(known)}), so the score would be too good: "
+            "add new images, split as that run did (data.split takes its split.json), or set data.test_fraction to 0"
+        )
+    split["test"] = [example for example in split["test"] if example.name not in known]
+    return known
+
+
+def _refuse_strokes_on_zero(inventory: Inventory) -> None:
+    """A few masks that are nearly all 0, beside several classes, are as likely strokes as small objects."""
+    if 0 < len(inventory.examples) < 4 and len(inventory.classes) > 2 and [0] in inventory.classes.values():
+        pixels = np.sum([example.class_pixels for example in inventory.examples], 0)
+        if pixels[list(inventory.classes.values()).index([0])] > 0.9 * pixels.sum():
+            raise UserError(
+                "nearly all of the masks is 0, which may be a background to learn, or lie unlabelled between strokes: "
+                "list 0 with the other classes in data.classes, or set data.ignore to 0"
+            )
 
 
 def _places(options: DataOptions) -> dict[str, Path | None]:
@@ -184,8 +222,4 @@ def _check_classes(dataset: LabelledSet) -> list[str]:
         )
     if (absent := ", ".join(names[~trained])) and dataset.reader.class_map.rest is not None:
         raise UserError(f"no pixel has the value of {absent}: check it in data.classes against what was painted")
-    notes, pixels = [f"no mask shows {absent}"] if absent else [], dataset.class_pixels("train")
-    is_zero = next(iter(dataset.inventory.classes.values())) == [0]
-    if is_zero and len(dataset.inventory.examples) < 4 and len(names) > 2 and pixels[0] > 0.9 * pixels.sum():
-        notes.append("nearly all of the masks is 0, and is learned as a class: for strokes, set data.ignore to 0")
-    return notes
+    return [f"no mask shows {absent}"] if absent else []

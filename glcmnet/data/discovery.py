@@ -124,6 +124,19 @@ def _checked(classes: Classes) -> Classes:
     return classes
 
 
+def are_placeholders(tested: Masks, others: Masks, is_cityscapes: bool) -> bool:
+    """Tell whether test masks only stand in for withheld ones: all black, all void, or Cityscapes' own.
+
+    Those of Cityscapes mark only the car and the picture's border, with the numbers 0 to 3 of its 34.
+    """
+    if len(tested) < 2 or not all(tested):
+        return False
+    shown, usual = ({_number(value) for mask in masks for value in mask} for masks in (tested, others))
+    if is_cityscapes and shown <= {0, 1, 2, 3} and {7, 11, 21} <= usual:  # road, building and vegetation
+        return True
+    return (shown == {0} and len(usual) > 1) or (shown == {255} and len(usual - shown) > 1)
+
+
 def texture_classes(names: list[str], masks: Masks, ignore: Sequence[Spelling]) -> Classes:
     """Return a class for each training texture, paired in order with the values of the composite's mask."""
     if len(names) < 2 or len(set(names)) < len(names):

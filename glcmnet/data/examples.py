@@ -9,10 +9,11 @@ from glcmnet.arrays import Array
 from glcmnet.data.blocks import BlockPart
 from glcmnet.data.classes import IGNORED, ClassMap
 from glcmnet.data.layouts import LabelledImage
+from glcmnet.data.painting import distance_from_picture
 from glcmnet.data.pictures import Picture
 from glcmnet.data.ranges import Ends, strips, unit_range
 from glcmnet.io.images import open_image
-from glcmnet.io.masks import Mask, read_mask
+from glcmnet.io.masks import read_mask
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,13 @@ class Example:
         return self.files.name
 
     @property
+    def image_key(self) -> str:
+        """How a run remembers the image, whatever its name."""
+        return self.digest[:16]
+
+    @property
     def fingerprint(self) -> str:
-        return f"{self.digest[:16]}-{self.mask_digest[:16]}"
+        return f"{self.image_key}-{self.mask_digest[:16]}"
 
     @property
     def hidden(self) -> BlockPart | None:
@@ -70,25 +76,14 @@ class ExampleReader:
         assert files.mask is not None
         mask = read_mask(files.mask, files.shapes)
         labels: Array = self.class_map.lookup(mask.values, files.mask)[mask.indices]
-        if self.class_map.rest is not None and (unpainted := _unpainted(mask, files)) is not None:
-            labels[unpainted] = self.class_map.rest
+        if self.class_map.rest is not None and (distance := distance_from_picture(mask, files.image)) is not None:
+            labels[distance == 0] = self.class_map.rest  # the picture may hold a class's colour itself
         for rows, _, missing in strips(open_image(files.image, self.bands)) if example.missing_digest else ():
             if missing is not None:
                 labels[rows][missing] = IGNORED
         if example.blocks:
             labels[~example.blocks.own(slice(None), slice(None))] = IGNORED
         return labels
-
-
-def _unpainted(mask: Mask, files: LabelledImage) -> Array | None:
-    """Return where a mask that was painted over its image still shows it, as the image may hold a class's colour."""
-    raster = open_image(files.image)
-    if raster.dtype != np.uint8 or raster.shape[2] not in (1, 3) or len(mask.values) < 32:
-        return None
-    codes = np.array([int(value.colour[1:], 16) if value.colour else -1 for value in mask.values], np.int32)
-    weights = np.array([1 << 16, 1 << 8, 1] if raster.shape[2] == 3 else [0x010101], np.int32)
-    same = np.concatenate([codes[mask.indices[rows]] == pixels @ weights for rows, pixels, _ in strips(raster)])
-    return same if same.mean() > 0.25 else None
 
 
 def count_labels(labels: Array, classes: int) -> Array:

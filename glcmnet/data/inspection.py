@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
@@ -11,8 +10,9 @@ from glcmnet.console import UserError
 from glcmnet.data.copies import Likeness
 from glcmnet.data.examples import count_labels
 from glcmnet.data.layouts import LabelledImage
+from glcmnet.data.mask_checks import check_fit, smoothing_problem
 from glcmnet.data.ranges import Ends, declared_range, depth_of, sample_of, strips, unit_range
-from glcmnet.io.grids import Grid, grid_mismatch
+from glcmnet.io.grids import Grid
 from glcmnet.io.images import JPEG_SUFFIXES, open_image
 from glcmnet.io.masks import MaskValue, read_mask
 
@@ -43,6 +43,7 @@ class Inspection:
     areas: dict[MaskValue, int] = field(default_factory=dict)
     smoothing_problem: str | None = None
     """The reason, if lossy saving or smoothing has given the mask stray values."""
+    is_blurred: bool = False
 
 
 def inspect(files: LabelledImage, bands: list[int] | None) -> Inspection:
@@ -87,15 +88,10 @@ def _inspect_mask(found: Inspection) -> None:
     indices, values = mask.indices, mask.values
     found.mask_digest = _mask_digest(indices, values)
     found.areas = dict(zip(values, count_labels(indices, len(values)).tolist(), strict=True))
-    found.smoothing_problem = _smoothing_problem(path, indices, len(values))
-    if found.shape and (cause := grid_mismatch(found.grid, mask.grid, indices.shape)):
-        raise UserError(f"{path} is not on the grid of {image}: {cause}. Warp the mask onto the image's grid")
-    if found.shape and found.shape[:2] != indices.shape:
-        (height, width), (rows, columns) = found.shape[:2], indices.shape
-        fix = "export the mask at that size"
-        if (height, width) == (columns, rows):
-            fix = "images are read upright, by their EXIF tag, so turn the mask"
-        raise UserError(f"{path} is {columns}×{rows}, but {image} is {width}×{height}: {fix}")
+    found.smoothing_problem = smoothing_problem(path, mask, ", or list the true values in data.classes")
+    found.is_blurred = mask.is_blurred
+    if found.shape:
+        check_fit(path, mask, image, found.shape, found.grid)
 
 
 def _mask_digest(indices: Array, values: list[MaskValue]) -> str:
@@ -107,24 +103,3 @@ def _mask_digest(indices: Array, values: list[MaskValue]) -> str:
     digest = hashlib.sha256(f"({indices.shape!r}, {indices.dtype!r}, [{', '.join(spelt)}])".encode())
     digest.update(np.ascontiguousarray(indices).data)
     return digest.hexdigest()[:32]
-
-
-def _smoothing_problem(path: Path, indices: Array, count: int) -> str | None:
-    if path.suffix.lower() == ".json" or count < 3:
-        return None
-    if path.suffix.lower() in JPEG_SUFFIXES:
-        return f"{path} has {count} values, because JPEG compression blurs labels: export masks as PNG"
-    if is_smoothed(indices, count):
-        return (
-            f"{path} has {count} values, most only along edges, as after anti-aliasing, resizing or JPEG "
-            "compression: export it without smoothing, or list the true values in data.classes"
-        )
-    return None
-
-
-def is_smoothed(indices: Array, count: int) -> bool:
-    """Tell whether most of a mask's ``count`` values lie only along edges."""
-    corner, areas = indices[1:, 1:], count_labels(indices, count)
-    filled = (corner == indices[:-1, 1:]) & (corner == indices[1:, :-1]) & (corner == indices[:-1, :-1])
-    solid = count_labels(corner[filled], count) > 0  # values that fill a 2×2 block somewhere
-    return bool((~solid).sum() > max(2, int(solid.sum())) and areas[~solid].sum() < areas.sum() / 2)

@@ -11,17 +11,19 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from glcmnet.arrays import Array
-from glcmnet.console import UserError, counted, track
+from glcmnet.console import UserError, counted, some, track
 from glcmnet.data import randen
 from glcmnet.data.cache import cache_folder
 from glcmnet.data.classes import IGNORED, Classes, ClassMap, Spelling
 from glcmnet.data.copies import find_copies
-from glcmnet.data.discovery import settle_classes, texture_classes
+from glcmnet.data.discovery import are_placeholders, settle_classes, texture_classes
 from glcmnet.data.examples import Example, ExampleReader, count_labels
 from glcmnet.data.inspection import Inspection, inspect
 from glcmnet.data.layouts import Listing, apply_split_file, find_labelled_images
-from glcmnet.data.layouts.listing import paths_of, some
+from glcmnet.data.layouts.listing import paths_of
 from glcmnet.data.options import DataOptions
+from glcmnet.data.painting import FEWEST_VALUES, unlisted_strokes
+from glcmnet.io.masks import read_mask
 
 _THREADS = 4
 
@@ -79,6 +81,8 @@ def take_inventory(options: DataOptions, names: Collection[str] | None = None) -
     with ThreadPoolExecutor(_THREADS) as pool:
         reading = pool.map(partial(inspect, bands=options.bands), listing.files)
         inspections = list(track(reading, "Checking", len(listing.files)))
+    if names is None and not options.split:
+        inspections = _without_placeholders(listing, inspections)
     problems = [*listing.problems, *(problem for found in inspections for problem in found.problems)]
     channels = _common_channels([found for found in inspections if found.shape], problems)
 
@@ -88,6 +92,8 @@ def take_inventory(options: DataOptions, names: Collection[str] | None = None) -
     except UserError as error:
         problems.append(str(error))
     class_map, pixels = ClassMap(classes, ignore), []
+    if class_map.rest is not None:
+        _account_for_rest(inspections, class_map, problems, listing.skipped)
     for found in inspections if classes else []:
         try:
             labels = class_map.lookup(list(found.areas), found.files.mask or found.files.image)
@@ -104,6 +110,37 @@ def take_inventory(options: DataOptions, names: Collection[str] | None = None) -
         for found, counts in zip(inspections, pixels, strict=True):
             inventory.examples.append(_example(found, originals[found.files.name], counts, reader))
     return inventory
+
+
+def _without_placeholders(listing: Listing, inspections: list[Inspection]) -> list[Inspection]:
+    """Leave out a test part whose true masks were withheld, as one without masks is."""
+    tested = [found for found in inspections if found.files.split == "test"]
+    others = [found for found in inspections if found.files.split != "test"]
+    is_cityscapes = all(found.files.mask and "_gtFine_" in found.files.mask.name for found in tested)
+    if not are_placeholders([found.areas for found in tested], [found.areas for found in others], is_cityscapes):
+        return inspections
+    listing.files = [found.files for found in others]
+    listing.skipped.append(f"{some(found.files.name for found in tested)}: the test masks are blank placeholders")
+    return others
+
+
+def _account_for_rest(
+    inspections: list[Inspection], class_map: ClassMap, problems: list[str], skipped: list[str]
+) -> None:
+    """``rest`` takes any value, so refuse the mistakes that it would hide, and name the values that it ignores."""
+    unlisted: set[Spelling] = set()
+    for found in inspections:
+        files, values = found.files, list(found.areas)
+        if found.problems or files.mask is None:
+            continue
+        if found.is_blurred:
+            problems.append(str(found.smoothing_problem))
+        elif len(values) < FEWEST_VALUES:
+            unlisted.update(class_map.spelt(values, (not is_listed for is_listed in class_map.lists(values))))
+        elif colours := unlisted_strokes(read_mask(files.mask, files.shapes), files.image, class_map.lists(values)):
+            problems.append(f"{files.mask} has strokes of {some(colours)}: add each to data.classes or data.ignore")
+    if unlisted and class_map.rest == IGNORED:
+        skipped.append(f"the mask values {some(sorted(unlisted, key=str), 32)}: not listed, and `rest` is ignored")
 
 
 def _example(found: Inspection, original: str, counts: Array, reader: ExampleReader) -> Example:

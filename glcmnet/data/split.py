@@ -1,17 +1,16 @@
 """Dividing images into training, validation and test sets."""
 
-import re
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
-from glcmnet.console import UserError
+from glcmnet.console import UserError, some
 from glcmnet.data.blocks import BlockPart, block_counts, count_in_cells, draw_layouts, usual_gap
 from glcmnet.data.examples import Example, ExampleReader, count_labels
+from glcmnet.data.grouping import class_folders, groups_of
 from glcmnet.data.layouts import SPLITS
 from glcmnet.data.options import DataOptions
 
@@ -26,7 +25,7 @@ def make_split(
 ) -> tuple[Split, str]:
     """Keep the splits that the data declares, and draw the others. Also return how they were drawn.
 
-    Images that a model has ``seen`` in training, by the start of their digest, are drawn last.
+    Images that a model has ``seen`` in training, by their ``image_key``, are drawn last.
     """
     split = {name: [example for example in examples if example.files.split == name] for name in SPLITS}
     if any(example.is_texture for example in examples):
@@ -41,7 +40,8 @@ def make_split(
     fractions = {name: 0 if split[name] else fraction for name, fraction in fractions.items()}
     drawn = [name for name in ("val", "test") if fractions[name] or (name == "test" and folds)]
     fold = slice(options.fold, None, folds) if folds else None
-    groups = _groups(pool, options.groups)
+    kinds = class_folders(pool, options.classes or ())
+    groups = groups_of(pool, options.groups, kinds)
 
     too_few = len(groups) < max(len(drawn) + 1, folds or 0) or (
         fold is not None and len(groups) - len(groups[fold]) < len(drawn)
@@ -50,18 +50,17 @@ def make_split(
     if drawn and (options.blocks or (too_few and are_scenes and options.blocks is None)):
         parts, how = _by_blocks(pool, fractions, fold, options, reader)
     elif too_few:
-        folders = sorted({example.files.group for example in pool if example.files.group})
-        whole = f" Each of the folders {', '.join(folders)} stays whole, unless a data.split file divides it." * bool(
-            folders
-        )
+        folders = sorted({example.files.group for example in pool if example.files.group} - kinds)
+        whole = folders and f" Each of the folders {some(folders)} stays whole, unless a data.split file divides it."
         raise UserError(
             f"{len(groups)} images or groups are too few to train, validate and test on: add more, "
             f"{'lower data.folds' if folds else 'set data.val_fraction or data.test_fraction to 0'}, "
-            f"or divide each image with data.blocks.{whole}"
+            f"or divide each image with data.blocks.{whole or ''}"
         )
     else:
-        parts = _by_groups(groups, fractions, fold, options.split_seed, seen)
+        parts = _by_groups(groups, fractions, fold, options.split_seed, seen, kinds)
         how = f"{len(pool)} images" + f", in {len(groups)} groups that stay whole" * (len(groups) < len(pool))
+        how += f", across the folders {some(sorted(kinds))}, which are classes" if kinds else ""
     if empty := [name for name in ("train", *drawn) if not parts[name]]:
         raise UserError(
             f"the labels are too few or too close together to leave any for {empty[0]}: label more places, "
@@ -74,42 +73,25 @@ def make_split(
     return {name: sorted(part, key=lambda example: example.name) for name, part in split.items()}, how
 
 
-def _groups(examples: list[Example], pattern: re.Pattern[str] | None) -> list[list[Example]]:
-    """Join images of one folder, those whose names give one match, and copies of one image."""
-    sets = DisjointSet(range(len(examples)))
-    first: dict[tuple[str, object], int] = {}
-    for index, example in enumerate(examples):
-        ties: dict[str, object] = {"pixels": example.original, "folder": example.files.group}
-        if pattern is not None:
-            if not (match := pattern.search(example.files.image.stem)):
-                raise UserError(f"data.groups does not match the name of {example.files.image}: widen the pattern")
-            ties["name"] = match.groups() or match[0]
-        for tie in ties.items():
-            if tie[1]:
-                sets.merge(index, first.setdefault(tie, index))
-    groups = defaultdict(list)
-    for index, example in enumerate(examples):
-        groups[sets[index]].append(example)
-    return list(groups.values())
-
-
-def divided_groups(split: Split, pattern: re.Pattern[str] | None) -> list[str]:
-    """Return the groups that a declared split has put both in training and among the scored images."""
-
-    def groups(examples: list[Example]) -> set[str]:
-        matches = (pattern and pattern.search(example.files.image.stem) for example in examples)
-        names = {"".join(match.groups("")) or match[0] for match in matches if match}
-        return names | {example.files.group for example in examples if example.files.group}
-
-    declared = [example for example in split["val"] + split["test"] if example.files.split in ("val", "test")]
-    return sorted(groups(split["train"]) & groups(declared))
-
-
 def _by_groups(
-    groups: list[list[Example]], fractions: Mapping[str, float], fold: slice | None, seed: int, seen: Collection[str]
+    groups: list[list[Example]],
+    fractions: Mapping[str, float],
+    fold: slice | None,
+    seed: int,
+    seen: Collection[str],
+    kinds: Collection[str],
 ) -> Split:
-    groups = [groups[index] for index in np.random.default_rng(seed).permutation(len(groups))]
-    groups.sort(key=lambda group: not fold and any(example.digest[:16] in seen for example in group))
+    """Each split gets its share of the class folders that ``kinds`` names."""
+
+    def kind(group: list[Example]) -> str:
+        return str(group[0].files.group) if group[0].files.group in kinds else ""
+
+    def evenly_mixed(groups: list[list[Example]]) -> list[list[Example]]:
+        by_kind = [list(own) for _, own in groupby(sorted(groups, key=kind), kind)]
+        placed = [((rank + 0.5) / len(own), group) for own in by_kind for rank, group in enumerate(own)]
+        return [group for _, group in sorted(placed, key=lambda pair: pair[0])]
+
+    groups = sorted((groups[index] for index in np.random.default_rng(seed).permutation(len(groups))), key=kind)
     total = sum(map(len, groups))
 
     def take(fraction: float, spare: int) -> list[Example]:
@@ -122,8 +104,9 @@ def _by_groups(
     if fold:
         test = [example for group in groups[fold] for example in group]
         del groups[fold]
-        groups = groups[fold.start :] + groups[: fold.start]  # each fold validates on other groups
+        groups = evenly_mixed(groups[fold.start :] + groups[: fold.start])  # each fold validates on other groups
     else:
+        groups = sorted(evenly_mixed(groups), key=lambda group: any(example.image_key in seen for example in group))
         test = take(fractions["test"], spare=1 + bool(fractions["val"]))
     return {"test": test, "val": take(fractions["val"], spare=1), "train": [one for group in groups for one in group]}
 
@@ -159,7 +142,7 @@ def describe_split(split: Split) -> dict[str, Any]:
     """Return each split's images with a digest of their content, and the layout of any blocks."""
     described: dict[str, Any] = {name: {one.name: one.fingerprint for one in part} for name, part in split.items()}
     parts = {one.name: one.blocks for part in split.values() for one in part if one.blocks}
-    blocks = {name: {"gap": part.gap, "layout": list(part.layout)} for name, part in parts.items()}
+    blocks = {name: part.described for name, part in parts.items()}
     return described | {"blocks": blocks} if blocks else described
 
 

@@ -2,7 +2,6 @@
 
 import os
 import struct
-import warnings
 from functools import cache
 from pathlib import Path
 
@@ -11,11 +10,8 @@ import numpy as np
 from PIL import ExifTags, Image, ImageMode
 
 from glcmnet.arrays import Array
+from glcmnet.io.quiet import allowing_pixels
 from glcmnet.io.stored import BLACK_AND_WHITE, PIXEL_LIMIT, RGB, Stored, check_size, numbered, window_of
-
-# Pillow's own limit lies below the size of ordinary aerial pictures.
-Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, PIXEL_LIMIT)
-warnings.filterwarnings("ignore", rf"Image size .* exceeds limit of {PIXEL_LIMIT} pixels")
 
 _PNG_CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
 """By colour type."""
@@ -23,7 +19,7 @@ _PNG_CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
 
 def open_bitmap(path: Path, header: bytes) -> Stored:
     """Read what the file declares. Its pixels are decoded when they are first asked for."""
-    with Image.open(path) as image:
+    with _opened(path) as image:
         check_size(path, image.height, image.width)
         mode = "RGB" if image.mode in ("CMYK", "YCbCr", "LAB") else image.mode
         channels, dtype = Image.getmodebands(mode), np.dtype("u1" if mode == "1" else ImageMode.getmode(mode).typestr)
@@ -36,14 +32,14 @@ def open_bitmap(path: Path, header: bytes) -> Stored:
         def decode() -> Array:
             if depth == 16:
                 return np.atleast_3d(imagecodecs.png_decode(path.read_bytes()))
-            with Image.open(path) as again:
+            with _opened(path) as again:
                 return np.atleast_3d(np.asarray(again if again.mode == mode else again.convert(mode), dtype))
 
         stored = Stored(shape, dtype, lambda *window: window_of(decode(), *window))
         stored.colours = dict(enumerate(RGB if channels >= 3 else ()))
         if channels in (2, 4):
             stored.colours[channels - 1] = "alpha"
-        stored.transparent = _transparent(image)
+        stored.transparent, stored.is_jpeg = _transparent(image), image.format in ("JPEG", "MPO")
         if mode == "1":
             stored.palette = BLACK_AND_WHITE
         elif mode == "P":
@@ -55,6 +51,11 @@ def open_bitmap(path: Path, header: bytes) -> Stored:
         if image.format != "MPO" and (frames := getattr(image, "n_frames", 1)) > 1:
             stored.skipped.append(f"{path}: {numbered('frame', range(2, frames + 1))} not used, only the first")
     return stored.upright(orientation)
+
+
+def _opened(path: Path) -> Image.Image:
+    with allowing_pixels(PIXEL_LIMIT):
+        return Image.open(path)
 
 
 def _palette(image: Image.Image) -> Array:

@@ -1,7 +1,9 @@
-"""Writing files whole: a partial file never has the final name."""
+"""Reading text as people save it, and writing files whole: a partial file never has the final name."""
 
+import codecs
 import csv
 import json
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +14,27 @@ from glcmnet.console import UserError
 
 PARTIAL = ".partial-"
 PARTIAL_FILES = f"{PARTIAL}{'[0-9a-f]' * 32}*"
+
+
+def folded(name: str) -> str:
+    """Return a name as it is compared. Some file systems ignore case, and some split accents from their letters."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def read_text(path: Path) -> str:
+    """Read UTF-8, UTF-16, or else what Windows calls ANSI, in which Excel saves CSV."""
+    raw = path.read_bytes()
+    try:
+        return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except UnicodeDecodeError:
+        return raw.decode("cp1252", errors="replace")
+
+
+def read_json(path: Path, **options: Any) -> Any:
+    try:
+        return json.loads(read_text(path), **options)
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path} is not valid JSON ({error}): save it again") from None
 
 
 @contextmanager
@@ -35,13 +58,6 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=1, allow_nan=False) + "\n")
-
-
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise UserError(f"{path} is not valid JSON ({error}): save it again") from None
 
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:

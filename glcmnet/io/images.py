@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from glcmnet.arrays import Array
-from glcmnet.console import UserError
+from glcmnet.console import UserError, counted
 from glcmnet.io.bitmaps import open_bitmap
 from glcmnet.io.stored import RGB, Stored, naming, numbered, window_of
 from glcmnet.io.tiffs import open_tiff
@@ -50,7 +50,7 @@ class Raster:
         self._bands = [band for band in range(count) if band != alpha] if bands is None else list(bands)
         if not self._bands or not all(0 <= band < count for band in self._bands):
             raise UserError(
-                f"{path} has {count} band{'s' * (count > 1)}, counted from 0, so bands {self._bands} cannot be read: "
+                f"{path} has {counted(count, 'band')}, counted from 0, so bands {self._bands} cannot be read: "
                 "change data.bands or --bands"
             )
         self.shape = *stored.shape[:2], len(self._bands)

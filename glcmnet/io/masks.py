@@ -12,6 +12,7 @@ from glcmnet.arrays import Array
 from glcmnet.console import UserError
 from glcmnet.io.grids import Grid
 from glcmnet.io.images import open_stored
+from glcmnet.io.jpeg_masks import black_and_white
 from glcmnet.io.shapes import CocoImage, draw_labels
 from glcmnet.io.stored import Stored, naming
 
@@ -43,6 +44,8 @@ class Mask(NamedTuple):
     """(H, W), into ``values``."""
     values: list[MaskValue]
     grid: Grid | None = None
+    is_blurred: bool = False
+    """It is a JPEG whose true values are lost."""
 
 
 def read_mask(path: Path, shapes: Shapes | None = None) -> Mask:
@@ -51,7 +54,9 @@ def read_mask(path: Path, shapes: Shapes | None = None) -> Mask:
         indices, found = _index(numbers.shape, lambda rows: _runs(numbers[rows].reshape(-1, 1)))
         return Mask(indices, [MaskValue(label=labels[number]) for number in found.tolist()])
     with naming(path):
-        mask = _read_picture(path, open_stored(path))
+        stored = open_stored(path)
+        mask = _read_picture(path, stored := (stored.is_jpeg and black_and_white(stored)) or stored)
+    mask = mask._replace(is_blurred=stored.is_jpeg and len(mask.values) > 2)
     return _joined(path, mask, shapes) if shapes and not isinstance(shapes, CocoImage) else mask
 
 
@@ -166,14 +171,14 @@ def _coloured(code: int, state: int) -> MaskValue:
 
 def _joined(path: Path, first: Mask, others: Sequence[Path]) -> Mask:
     """Add the objects of further masks, which are whatever is not 0 in them."""
-    indices, values = first.indices.astype(np.uint32), list(first.values)
+    indices, values, is_blurred = first.indices.astype(np.uint32), list(first.values), first.is_blurred
 
     def objects(among: list[MaskValue]) -> Array:
         return np.array([value.grey != 0 and not value.transparent for value in among])
 
     for other in others:
         mask = read_mask(other)
-        added = objects(mask.values)[mask.indices]
+        added, is_blurred = objects(mask.values)[mask.indices], is_blurred or mask.is_blurred
         if added.shape != indices.shape or 2 * objects(values)[indices[added]].sum() > added.sum():
             raise UserError(
                 f"{other} does not add objects to {path}, but has another size or draws the same ones: "
@@ -185,4 +190,4 @@ def _joined(path: Path, first: Mask, others: Sequence[Path]) -> Mask:
         known = {(value.grey, value.colour): place for place, value in enumerate(values)}
         indices[added] = np.array([known[value.grey, value.colour] for value in mask.values])[mask.indices[added]]
     indices, used = _index(indices.shape, lambda rows: _runs(indices[rows].reshape(-1, 1)))
-    return Mask(indices, [values[place] for place in used], first.grid)
+    return Mask(indices, [values[place] for place in used], first.grid, is_blurred)

@@ -13,7 +13,7 @@ from pycocotools import mask as coco_mask
 from glcmnet.arrays import Array
 from glcmnet.console import UserError
 from glcmnet.io.files import read_json
-from glcmnet.io.quiet import without_warning
+from glcmnet.io.quiet import allowing_pixels, without_warning
 from glcmnet.io.stored import check_size
 
 UNLABELLED = "_background_"
@@ -79,7 +79,8 @@ def _draw_labelme(path: Path) -> Drawn:
     for owner, shape in enumerate(content["shapes"], 1):
         _check_shape(path, shape["label"], shape["points"], max(height, width))
         left, top, right, bottom = box = _draw_shape(path, scratch, shape)
-        region, patch = np.s_[top:bottom, left:right], np.asarray(scratch.crop(box))
+        with allowing_pixels(height * width):
+            region, patch = np.s_[top:bottom, left:right], np.asarray(scratch.crop(box))
         scratch.paste(0, box)
         owners[region][patch] = owner
         patches.append((owner, region, np.packbits(patch)))

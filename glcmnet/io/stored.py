@@ -36,6 +36,7 @@ class Stored:
     """(entries, 3), if the values are entries of a colour table."""
     palette_is_for_display: bool = False
     alpha_may_be_data: bool = False
+    is_jpeg: bool = False
     transparent: Sequence[tuple[int, ...]] = ()
     """The stored values that do not show."""
     nodata: float | None = None

@@ -8,6 +8,7 @@ import torch
 from einops import rearrange
 from torch import Tensor, nn
 
+from glcmnet.kernels.transforms import under_transform
 from glcmnet.layer.checks import RangeCheck
 from glcmnet.layer.module import GLCM
 from glcmnet.layer.quantizer import WHITE
@@ -19,7 +20,7 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 def is_plain_prediction() -> bool:
     """Tell whether nothing is differentiated, traced or transformed, so that a short cut may depend on values."""
-    traced = torch.compiler.is_compiling() or torch.jit.is_tracing() or torch._C._are_functorch_transforms_active()
+    traced = torch.compiler.is_compiling() or torch.jit.is_tracing() or under_transform()
     return not (traced or torch.is_grad_enabled())
 
 

@@ -24,6 +24,7 @@ from glcmnet.runs.config.schema import FORMAT_VERSION
 from glcmnet.runs.folder import RunFolder
 from glcmnet.runs.naming import output_names
 from glcmnet.runs.segmenter import Segmenter
+from glcmnet.runs.unseen import unseen_part
 
 _SAMPLE_OVERLAYS = 6
 
@@ -80,7 +81,7 @@ def evaluate(
     overwrite: bool = False,
     **reading: Any,
 ) -> tuple[dict[str, Any], Path]:
-    """Score a split of the run, or all the data at ``places``. Return the scores and the folder of details.
+    """Score a split of the run, or what is new to it at ``places``. Return the scores and the folder of details.
 
     ``places`` has the ``root``, ``images`` and ``masks`` of other data, or of the run's own if it has moved.
     """
@@ -110,12 +111,15 @@ def evaluate(
         examples = restore_part(examples, described, split, reader)
         if changed := [example.name for example in examples if example.fingerprint != described[split][example.name]]:
             note(f"{len(changed)} of these images or masks have changed since training, such as {changed[0]}")
+            if split != "train" and not any(example.blocks for example in examples):  # names may have been swapped
+                examples, reader = unseen_part(folder, examples, reader)
     elif not examples:
         raise UserError(f"{options.location()} has no image with a mask: add composite.png and mask.png")
-    elif seen := {one.digest[:16] for one in examples} & {digest[:16] for digest in described["train"].values()}:
-        note(f"the run was trained on {len(seen)} of these images, so the scores say little of new ones")
+    else:
+        examples, reader = unseen_part(folder, examples, reader)
 
-    subject = json.dumps([split, described[split]] if split else [str(options.location().resolve()), options.case])
+    content = {example.name: example.fingerprint for example in examples}
+    subject = json.dumps([split, content] if split else [str(options.location().resolve()), options.case])
     if out is None:
         out = (
             folder.path

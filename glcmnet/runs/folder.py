@@ -111,6 +111,21 @@ class RunFolder:
         check_format(split.get("format_version"), self.split_file)
         return split
 
+    def trained_images(self) -> dict[str, object]:
+        """Return the ``image_key`` of each image that this run, or one that it started from, was trained on.
+
+        With each comes the layout of its blocks, or None if it was trained on whole.
+        """
+        found: dict[str, object] = {}
+        run, visited = self, set[Path]()
+        while run.started and run.path.resolve() not in visited:
+            visited.add(run.path.resolve())
+            split, earlier = run.split(), run.config_file.is_file() and run.config().model.init
+            for name, fingerprint in split["train"].items():
+                found.setdefault(fingerprint.partition("-")[0], split.get("blocks", {}).get(name))
+            run = type(self)(earlier) if earlier else run
+        return found
+
     def metrics(self) -> dict[str, Any]:
         metrics: dict[str, Any] = read_json(self.metrics_file)
         return metrics

@@ -10,9 +10,8 @@ from glcmnet.runs.naming import output_names
 
 def gather_images(inputs: Sequence[Path], out: Path) -> dict[Path, str]:
     """Return each image among these files and folders, with the stem of its outputs. All else is named as skipped."""
-    found, skipped = find_images(inputs, out)
+    images, skipped = find_images(inputs, out)
     note_skipped(skipped)
-    images = [path for path, _ in found]
     if out.resolve() in {path.parent.resolve() for path in images}:
         raise UserError(f"--out {out} holds the images themselves: name another folder")
     names = dict(zip(images, output_names(images), strict=True))

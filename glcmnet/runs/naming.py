@@ -1,10 +1,11 @@
 """Output names that two inputs never share."""
 
 import os
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+
+from glcmnet.io.files import folded
 
 
 def output_names(inputs: Sequence[Path]) -> list[str]:
@@ -13,10 +14,6 @@ def output_names(inputs: Sequence[Path]) -> list[str]:
     >>> output_names([Path("a/x.jpg"), Path("b/x.jpg"), Path("b/y.jpg")])
     ['a_x.jpg', 'b_x.jpg', 'y']
     """
-
-    def folded(name: str) -> str:  # some file systems ignore case
-        return unicodedata.normalize("NFC", name).casefold()
-
     stems = Counter(folded(path.stem) for path in inputs)
     clashing = [path.absolute().parent for path in inputs if stems[folded(path.stem)] > 1]
     common = os.path.commonpath(clashing) if clashing else ""

@@ -174,3 +174,12 @@ def test_a_smoothed_mask_gives_no_false_regions(here, fails):
     toys.save(here / "a.png", image)
     toys.save(here / "m.png", Image.fromarray(mask).rotate(10, Image.Resampling.BILINEAR))
     assert "anti-aliasing" in fails("features", "a.png", "--masks", "m.png", "--out", "table.csv")
+
+
+def test_predicted_masks_are_measured_without_their_overlays_and_jpeg_masks_too(here, trained):
+    image, mask = toys.blob(50)
+    toys.save(here / "images/a.png", image), toys.save(here / "a.jpg", mask)
+    (here / "images/Thumbs.db").touch()
+    assert toys.glcmnet("predict", trained, "images", "--out", "guesses", "--probabilities") == 0
+    assert [row["mask"] for row in table("images", "--masks", "guesses")] == ["guesses/a.png"]
+    assert_rows(table("images", "--masks", "a.jpg"), image, mask)

@@ -1,6 +1,7 @@
 import base64
 import io
 import json
+import re
 
 import numpy as np
 import pytest
@@ -64,6 +65,45 @@ def test_two_valued_masks_just_work(tmp_path, saving):
     for number in range(2):
         save(tmp_path / "masks" / f"{number}.png", SAVINGS[saving](blob(number)[1] > 0))
     np.testing.assert_array_equal(labels_in(tmp_path)[1]["1"], blob(1)[1] > 0)
+
+
+@pytest.mark.parametrize(("mode", "quality"), [("L", 75), ("RGB", 95)])
+def test_black_and_white_masks_may_be_jpeg(tmp_path, mode, quality):
+    for number in range(3):
+        save(tmp_path / f"images/{number}.png", blob(number)[0])
+        save(
+            tmp_path / f"masks/{number}.jpg",
+            Image.fromarray(blob(number)[1] * bool(number)).convert(mode),
+            quality=quality,
+        )
+    classes, labels = labels_in(tmp_path)
+    assert classes == {"background": [0], "foreground": [255]}
+    for number in range(3):
+        np.testing.assert_array_equal(labels[str(number)], blob(number)[1] * number > 0)
+
+
+def test_rest_hides_no_blurred_mask_and_names_the_values_that_it_ignores(tmp_path):
+    settings = {
+        "data.classes": {"a": 0, "b": 255},
+        "data.ignore": "rest",
+        "data.val_fraction": 0,
+        "data.test_fraction": 0,
+    }
+    save(write_blobs(tmp_path, [0]) / "masks/0.png", mask := bands([0, 60, 120, 255]))
+    assert re.search("values 120 and 60: not listed", str(dataset(tmp_path, settings).skipped))
+    save(tmp_path / "masks/0.png", mask, format="jpeg")
+    with pytest.raises(UserError, match="JPEG compression"):
+        dataset(tmp_path, settings)
+
+
+def test_a_mask_that_is_nearly_all_0_may_be_strokes_so_the_user_decides(tmp_path):
+    mask = np.zeros((40, 48), np.uint8)
+    mask[3], mask[30] = 1, 2
+    save(write_blobs(tmp_path, [0]) / "masks/0.png", mask)
+    with pytest.raises(UserError, match=r"data\.classes, or set data\.ignore to 0"):
+        labels_in(tmp_path)
+    assert labels_in(tmp_path, {"data.ignore": 0})[1]["0"][0, 0] == IGNORED
+    assert labels_in(tmp_path, {"data.classes": {"a": 0, "b": 1, "c": 2}})[1]["0"][0, 0] == 0
 
 
 def test_savings_can_be_mixed(tmp_path):
@@ -195,8 +235,20 @@ def test_colours_painted_over_the_picture(tmp_path):
     np.testing.assert_array_equal(
         labels_in(tmp_path, {"data.classes": classes | {"c": "rest"}})[1]["0"], wanted.clip(0, 2)
     )
-    with pytest.raises(UserError, match="no pixel has the value of b"):
-        labels_in(tmp_path, {"data.classes": classes | {"b": "#0000FE"}, "data.ignore": "rest"})
+    with pytest.raises(UserError, match="no pixel has the value of c"):
+        labels_in(tmp_path, {"data.classes": classes | {"c": "#0000FE"}, "data.ignore": "rest"})
+
+
+def test_a_painted_colour_that_is_not_listed_is_refused_but_not_a_brushs_soft_edge(tmp_path):
+    image = blob(0)[0]
+    image[:12] = 200  # an even part of the picture is no stroke, and gives a soft edge one colour
+    painted = image.copy()
+    painted[4:7], painted[7], painted[20:23], painted[35, :30] = RED, [228, 100, 100], BLUE, [0, 255, 0]
+    save(tmp_path / "images/0.png", image), save(tmp_path / "masks/0.png", painted)
+    classes = {"data.classes": {"a": "#FF0000", "b": "#0000FF"}}
+    with pytest.raises(UserError, match=r"0\.png has strokes of #00FF00: add"):
+        labels_in(tmp_path, classes | {"data.ignore": "rest"})
+    assert labels_in(tmp_path, classes | {"data.ignore": ["rest", "#00FF00"]})[1]["0"][35, 0] == IGNORED
 
 
 @pytest.mark.parametrize("folders", [("", ""), ("images", "masks"), ("images", "images")])

@@ -2,6 +2,8 @@ import json
 import re
 import shutil
 import unicodedata
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,7 +59,9 @@ def test_folders_and_patterns_make_groups(tmp_path):
 
 @given(st.lists(st.integers(0, 12), min_size=6, max_size=60).filter(lambda g: len(set(g)) > 5), st.integers(0, 9))
 def test_splits_are_whole_apart_and_keep_groups(groups, seed):
-    files = [LabelledImage(str(k), "image", "mask", None, f"g{group}", None) for k, group in enumerate(groups)]
+    files = [
+        LabelledImage(str(k), Path("image"), Path("mask"), None, f"g{group}", None) for k, group in enumerate(groups)
+    ]
     examples = [Example(own, (8, 8, 1), np.uint8, "", "", "", own.name, np.ones(2)) for own in files]
     folds = [make_split(examples, DataOptions(split_seed=seed, folds=3, fold=fold), None, 0)[0] for fold in range(3)]
     for split in [*folds, make_split(examples, DataOptions(split_seed=seed), None, 0)[0]]:
@@ -115,11 +119,72 @@ def test_a_split_file_gives_the_folds_and_the_commands_say_so(here, capsys):
     assert re.search("skipped .*folds.json", shown.err)
 
 
-def test_a_group_that_the_declared_split_divides_is_named(tmp_path):
-    write_blobs(tmp_path / "train", [10, 20, 30, 40])
-    write_blobs(tmp_path / "test", [11, 50])
-    found = dataset(tmp_path, {"data.groups": r"^\d", "data.val_fraction": 0})
-    assert found.notes == ["the declared split divides 1, so the scores may look too good"]
+@pytest.mark.parametrize(("ending", "pattern"), [("", r"^\d"), (f"_jpg.rf.{'f' * 31}", None)])
+def test_no_image_trains_whose_group_the_data_declares_for_testing(tmp_path, ending, pattern):
+    for split, numbers in {"train": [10, 20, 30, 40], "test": [11, 50]}.items():
+        for number, kind in product(numbers, (0, 1)):
+            name = f"{number // 10}{ending}{number % 10}.png"
+            save(tmp_path / split / ("images", "masks")[kind] / name, blob(number)[kind])
+    found = dataset(tmp_path, {"data.groups": pattern, "data.val_fraction": 0})
+    assert ["".join(one.files.image.name[0] for one in part) for part in found.split.values()] == ["234", "", "15"]
+    assert [sentence[:14] for sentence in found.skipped] == ["train/images/1"]
+    with pytest.raises(UserError, match="every training image is of one group"):
+        dataset(tmp_path, {"data.groups": r"(a)?"})
+
+
+def test_a_split_file_may_divide_a_folder_and_the_split_says_so(tmp_path):
+    write_blobs(tmp_path / "eve", range(3)), write_blobs(tmp_path / "bob", range(3, 6))
+    (tmp_path / "split.csv").write_text("0,test\n1,train\n2,train\nbob,val")
+    found = dataset(tmp_path, {"data.split": "split.csv"})
+    assert [len(part) for part in found.split.values()] == [2, 3, 1]
+    assert "puts images of eve in several splits" in found.how_split
+
+
+@pytest.mark.parametrize(
+    ("folders", "values", "groups"),
+    [
+        ("benign malignant normal", [255, 255, 0], 12),
+        ("glioma meningioma no_tumor", [255] * 3, 12),
+        ("oak ash elm", [1, 2, 3], 12),
+        ("benign/{} malignant/{} normal/{}", [255] * 3, 6),
+        ("eve bob joe", [255] * 3, 3),
+        ("normal_1 normal_2 tumour_1", [255] * 3, 3),
+    ],
+)
+def test_folders_of_classes_are_no_groups_but_those_within_them_are(tmp_path, folders, values, groups):
+    for number in range(12):
+        folder, (image, mask) = folders.split()[number // 4].format(f"case {number // 2}"), blob(number)
+        save(tmp_path / folder / f"{number}.png", image)
+        save(tmp_path / folder / f"{number}_mask.png", np.minimum(mask, values[number // 4]))
+    found = dataset(tmp_path)
+    assert re.search(r"(\d+) (groups|images(?!, in))", found.how_split)[1] == str(groups)
+    assert len({one.files.group for one in found.split["train"]}) == (3 if groups > 3 else 1)
+    if groups == 12:
+        for settings in ({"data.test_fraction": 0.25}, {"data.folds": 3, "data.fold": 1}):
+            assert len({one.files.group for one in dataset(tmp_path, settings).split["test"]}) == 3
+
+
+@pytest.mark.parametrize(
+    ("ending", "real", "withheld", "is_kept"),
+    [
+        ("_gtFine_labelIds", [1, 3, 7, 11, 21], [0, 1, 3], False),
+        ("_gtFine_labelTrainIds", [0, 1, 2, 255], [255], False),
+        ("", [0, 255], [0], False),
+        ("", [1, 3, 7, 11, 21], [1, 3], True),
+        ("_gtFine_labelIds", [0, 1, 2], [0, 1], True),
+    ],
+)
+def test_placeholders_for_withheld_test_masks_are_not_scored(tmp_path, ending, real, withheld, is_kept):
+    for number in range(7):
+        split, values = ("train", real) if number < 5 else ("test", withheld)
+        save(tmp_path / f"images/{split}/{number}.png", blob(number)[0])
+        save(
+            tmp_path / f"masks/{split}/{number}{ending}.png",
+            np.uint8(values)[np.indices((40, 48))[1] * len(values) // 48],
+        )
+    found = dataset(tmp_path)
+    assert {one.files.split for one in found.split["test"]} == {"test" if is_kept else "train"}
+    assert ("placeholders" in str(found.skipped)) != is_kept
 
 
 def test_a_class_that_the_split_keeps_from_training_is_named(tmp_path):
@@ -161,7 +226,7 @@ def test_every_problem_is_listed_at_once(here, fails, command):
     (train / "images/4.png").write_bytes(b"junk")
     save(train / "masks/5.png", Image.fromarray(blob(5)[1]).rotate(10, Image.Resampling.BILINEAR))
     (train / "masks/6.png").unlink()
-    save(train / "masks/6.jpg", blob(6)[1])
+    save(train / "masks/6.jpg", blob(6)[1] // 2)
     message = fails(command, "--data.root", "data", "--data.classes", "{ground: 0, box: 255}")
     for wanted in [
         "8 problems",
@@ -181,7 +246,7 @@ def test_every_problem_is_listed_at_once(here, fails, command):
 def test_jpeg_masks_do_not_become_dozens_of_classes(here, fails):
     for number in range(3):
         save(here / f"images/{number}.png", blob(number)[0])
-        save(here / f"masks/{number}.jpg", blob(number)[1])
+        save(here / f"masks/{number}.jpg", blob(number)[1] // 2)
     assert fails("check", "--data.root", ".").count("JPEG compression") == 3
 
 

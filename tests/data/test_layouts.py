@@ -286,7 +286,7 @@ def test_our_own_outputs_are_no_data_unless_they_are_the_only_masks(tmp_path):
     assert "labels/ (5 files) and old/ (5 files): written by glcmnet" in listing.skipped
     assert pairs(find_labelled_images(tmp_path, masks="labels"))["images/a.png"][0] == "labels/a.png"
     output(tmp_path / "guesses", "a.png", "areas.csv")
-    assert [path.name for path, _ in find_images([tmp_path], tmp_path / "out")[0]] == ["a.png", "b.png"]
+    assert [path.name for path in find_images([tmp_path], tmp_path / "out")[0]] == ["a.png", "b.png"]
     output(tmp_path / "old", "data/images/a.png", "data/masks/a.png")
     assert len(pairs(find_labelled_images(tmp_path / "old/data"))) == 1
 
@@ -475,6 +475,16 @@ def test_a_fold_is_the_test_split(tmp_path, four, content):
     )
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    ("name", "text"), [("s.csv", "béton,train\nb,test"), ("s.json", '{"train": ["béton"], "test": ["b"]}')]
+)
+def test_split_files_in_any_encoding_that_windows_saves(tmp_path, encoding, name, text):
+    listing = find_labelled_images(touch(tmp_path / "data", "{images,masks}/{béton,b}.png"))
+    (tmp_path / name).write_text(text, encoding=encoding)
+    assert splits(apply_split_file(listing, tmp_path / name)) == {"béton": "train", "b": "test"}
+
+
 def test_a_split_file_may_name_groups_but_no_namesakes(tmp_path):
     listing = find_labelled_images(touch(tmp_path, "{eve,bob}/{images,masks}/#.png"))
     listing = apply_split_file(listing, write(tmp_path / "split.json", {"train": ["eve"], "test": ["bob/2"]}))
@@ -507,7 +517,7 @@ def test_images_to_work_on(tmp_path):
     found, skipped = find_images(
         [tmp_path / "new", tmp_path / "new/a.png", tmp_path / "masks/d.png"], tmp_path / "new/out"
     )
-    assert [name.as_posix() for _, name in found] == ["a.png", "day/c.TIF", "d.png"]
+    assert found == [tmp_path / name for name in ("new/a.png", "new/day/c.TIF", "masks/d.png")]
     assert [name in str(skipped) for name in ["a_mask.png", "b.HEIC", "masks/", "c.tfw"]] == [True, True, True, False]
     with pytest.raises(UserError, match="does not exist"):
         find_images([tmp_path / "old"], tmp_path)

@@ -57,6 +57,35 @@ def test_colours_painted_over_a_photograph_are_read_in_pieces(tmp_path, monkeypa
     np.testing.assert_array_equal(mask.indices, indices.reshape(60, 50).astype(np.uint16), strict=True)
 
 
+RADIUS = np.hypot(*np.indices((90, 120)) - 40.0)
+
+
+@pytest.mark.parametrize("quality", [50, 75, 100])
+@pytest.mark.parametrize("white", [RADIUS < 25, abs(RADIUS - 30) < 0.6, RADIUS > 2, RADIUS < 0], ids=range(4))
+def test_a_black_and_white_jpeg_gives_the_mask_that_was_saved(tmp_path, white, quality):
+    mask = saved(tmp_path / "a.jpg", white * np.uint8(255), quality=quality)
+    np.testing.assert_array_equal(field(mask, "grey"), white * 255)
+    assert not mask.is_blurred
+
+
+@pytest.mark.parametrize(
+    ("value", "place"),
+    [(128, RADIUS < 27), (30, RADIUS < 33), (1, np.indices(RADIUS.shape)[1] > 96), ((255, 255, 0), RADIUS < 33)],
+    ids=["thin outline", "dark ring", "class index", "colour"],
+)
+def test_a_third_value_in_a_jpeg_is_not_lost_to_a_threshold(tmp_path, value, place):
+    pixels = np.zeros((*RADIUS.shape, 3), np.uint8)
+    pixels[place], pixels[RADIUS < 25] = value, 255
+    assert saved(tmp_path / "a.jpg", pixels, quality=90).is_blurred
+
+
+def test_pillows_limit_on_size_neither_stops_a_read_nor_is_changed(tmp_path, monkeypatch):
+    assert Image.MAX_IMAGE_PIXELS < 10**8
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1)
+    np.testing.assert_array_equal(saved(tmp_path / "a.png", NUMBERS).indices, NUMBERS)
+    assert Image.MAX_IMAGE_PIXELS == 1
+
+
 def test_deep_colours_are_named_by_their_upper_bits(tmp_path):
     pixels = np.uint16([[[65535, 0, 0], [65534, 1, 0], [0, 0, 65535]]])
     (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(pixels))

@@ -48,7 +48,8 @@ def test_it_resumes_as_its_release_would_have(saved):
 
 
 def test_it_is_ours_to_replace_and_to_start_from(saved):
-    tuned = train(toys.TINY | {"model.widths": [4, 4]}, data={"root": "data"}, model={"init": "run"}, out="tuned")
+    data = {"root": "data", "split": "run/split.json"}  # it was trained on what the folders now declare as test
+    tuned = train(toys.TINY | {"model.widths": [4, 4]}, data=data, model={"init": "run"}, out="tuned")
     assert tuned.config.model.encoder == "ghostnet_050"
     Path("run/overlays/figure.png").write_text("mine")
     assert glcmnet("train", "--out", "run", "--overwrite", "--data.root", "data", *toys.flags()) == 0

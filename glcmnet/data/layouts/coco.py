@@ -8,7 +8,8 @@ from typing import Any
 from glcmnet.console import UserError
 from glcmnet.data.layouts.folders import Folder, shared_length
 from glcmnet.data.layouts.listing import Findings
-from glcmnet.data.layouts.names import folded, folder_words, split_of
+from glcmnet.data.layouts.names import folder_words, split_of
+from glcmnet.io.files import folded
 from glcmnet.io.shapes import coco_images
 
 

@@ -7,18 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from glcmnet.console import UserError
+from glcmnet.console import UserError, some
 from glcmnet.data.layouts.choosing import Candidates, resolve_option, sort_out
 from glcmnet.data.layouts.coco import add_coco, is_coco, without_side_files
 from glcmnet.data.layouts.folders import Folder, below, files_under, is_picture
 from glcmnet.data.layouts.groups import skip_second_copies, with_groups
 from glcmnet.data.layouts.leftovers import explain_leftovers
-from glcmnet.data.layouts.listing import Findings, Listing, listing_of, paths_of, some
+from glcmnet.data.layouts.listing import Findings, Listing, listing_of, paths_of
 from glcmnet.data.layouts.lists import apply_own_lists
-from glcmnet.data.layouts.names import SPLITS, folded, folder_words, is_plain, role_of, split_of, words
+from glcmnet.data.layouts.names import SPLITS, folder_words, is_plain, role_of, split_of, words
 from glcmnet.data.layouts.pairing import Claims, Images, settle
 from glcmnet.data.layouts.written import WRITTEN, own_outputs
-from glcmnet.io.files import read_json
+from glcmnet.io.files import folded, read_json
 from glcmnet.io.images import JPEG_SUFFIXES
 
 

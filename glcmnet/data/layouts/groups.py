@@ -18,25 +18,29 @@ def with_groups(files: list[LabelledImage], folders: Mapping[Path, Folder]) -> l
     for file in files:
         if file.image.parent in folders:
             by_split[file.split].add(file.image.parent)
-    groups: dict[tuple[str | None, Path], str | None] = {}
+    nested: dict[tuple[str | None, Path], list[str]] = {}
     for split, parents in by_split.items():
         shared = shared_length(tuple(filter(None, folders[parent].own_words)) for parent in parents)
-        groups |= {(split, parent): _group(folders[parent], shared) for parent in parents}
-    return [replace(file, group=groups.get((file.split, file.image.parent)) or _original(file)) for file in files]
+        nested |= {(split, parent): _groups(folders[parent])[shared:] for parent in parents}
+
+    def grouped(file: LabelledImage) -> LabelledImage:
+        group, inner, *_ = *nested.get((file.split, file.image.parent), []), augmented_from(file.image), None
+        return replace(file, group=group, inner_group=inner)
+
+    return list(map(grouped, files))
 
 
-def _original(file: LabelledImage) -> str | None:
+def augmented_from(image: Path) -> str | None:
     """Return the picture that an augmented copy was made from, as Roboflow names it."""
-    match = re.fullmatch(r"(.+)\.rf\.[0-9a-f]{32}", file.image.stem)
+    match = re.fullmatch(r"(.+)\.rf\.[0-9a-f]{32}", image.stem)
     return match[1] if match else None
 
 
-def _group(folder: Folder, shared: int) -> str | None:
+def _groups(folder: Folder) -> list[str]:
+    """Return a folder's path down to each part that says more than a role, outermost first."""
     telling = [depth for depth, name in enumerate(folder.own_words) if name]
-    if len(telling) <= shared:
-        return None
-    depths = {*telling, folder.split_depth}
-    return "/".join(part for depth, part in enumerate(folder.parts[: telling[shared] + 1]) if depth in depths)
+    depths = sorted({*telling, folder.split_depth} - {-1})
+    return ["/".join(folder.parts[depth] for depth in depths if depth <= last) for last in telling]
 
 
 def skip_second_copies(findings: Findings) -> None:

@@ -12,19 +12,19 @@ from glcmnet.data.layouts.written import WRITTEN, own_outputs
 _FORMATS = "JPEG, PNG, TIFF, BMP, GIF or WebP"
 
 
-def find_images(inputs: Sequence[Path], out: Path | None = None) -> tuple[list[tuple[Path, Path]], list[str]]:
-    """Return each image in these files and folders with its path below its folder, and sentences that name the rest.
+def find_images(inputs: Sequence[Path], out: Path | None = None) -> tuple[list[Path], list[str]]:
+    """Return the images in these files and folders, and sentences that name the rest.
 
     Within a folder, masks, glcmnet's own outputs and whatever lies in ``out`` are left out.
     A file that is named itself is always taken.
     """
-    found: dict[Path, tuple[Path, Path]] = {}
+    found: dict[Path, Path] = {}
     skipped = []
     for given in inputs:
         if not given.exists():
             raise UserError(f"{given} does not exist: give image files or folders")
         if not given.is_dir():
-            found.setdefault(given.parent.resolve() / given.name, (given, Path(given.name)))
+            found.setdefault(given.parent.resolve() / given.name, given)
             continue
         paths = files_under(given, [out.resolve()] if out else [])
         paths = [path for path in paths if not out or path.name != out.name or path.resolve() != out.resolve()]
@@ -35,7 +35,7 @@ def find_images(inputs: Sequence[Path], out: Path | None = None) -> tuple[list[t
         reasons |= dict.fromkeys(never | perhaps if has_others else never, WRITTEN)
         for path in paths:
             if path not in reasons:
-                found.setdefault(path.parent.resolve() / path.name, (path, path.relative_to(given)))
+                found.setdefault(path.parent.resolve() / path.name, path)
         skipped += [
             f"in {given}: {sentence}" for sentence in name_unused(given, paths, set(paths) - set(reasons), reasons)
         ]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from glcmnet.console import counted, joined
 from glcmnet.data.layouts.folders import below
 from glcmnet.io.images import TIFF_SUFFIXES
 from glcmnet.io.masks import Shapes
@@ -26,6 +27,8 @@ class LabelledImage:
     group: str | None = None
     shapes: Shapes | None = None
     """What ``read_mask`` needs besides the mask's path."""
+    inner_group: str | None = None
+    """The group within ``group``, which counts if that turns out to be a class's folder."""
 
 
 @dataclass
@@ -99,24 +102,9 @@ def name_unused(root: Path, paths: Sequence[Path], used: set[Path], reasons: Map
 
     sentences = []
     for (reason, kind), counts in named.items():
-        names = [
-            f"{name} ({count:,} file{'s' * (count > 1)})" if kind == "folders" else name
-            for name, count in counts.items()
-        ]
+        names = [f"{name} ({counted(count, 'file')})" if kind == "folders" else name for name, count in counts.items()]
         most, shown = (3 * _NAMED,) * 2 if kind in ("folders", "files") else (_NAMED, 3)
         if len(names) > most:
             names[shown:] = [f"{len(names) - shown:,} more {kind}"]
         sentences.append(f"{joined(names)}: {reason or 'not an image with its mask'}")
     return sentences
-
-
-def joined(names: Iterable[object]) -> str:
-    """Return "a, b and c"."""
-    *others, last = map(str, names)
-    return f"{', '.join(others)} and {last}" if others else last
-
-
-def some(names: Iterable[object]) -> str:
-    """As ``joined``, but with a count for the end of a long list."""
-    names = list(names)
-    return joined(names if len(names) <= _NAMED else [*names[: _NAMED - 1], f"{len(names) - _NAMED + 1:,} more"])

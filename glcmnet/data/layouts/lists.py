@@ -8,11 +8,12 @@ from functools import lru_cache
 from itertools import product
 from pathlib import Path, PurePosixPath
 
-from glcmnet.console import UserError
+from glcmnet.console import UserError, joined, some
 from glcmnet.data.layouts.folders import below, is_picture
-from glcmnet.data.layouts.listing import Findings, Listing, joined, listing_of, paths_of, some
-from glcmnet.data.layouts.names import KNOWN, MASK_WORDS, folded, folder_words, joins_train_and_val, split_of
-from glcmnet.data.layouts.splitfiles import read_lines, read_split_file
+from glcmnet.data.layouts.listing import Findings, Listing, listing_of, paths_of
+from glcmnet.data.layouts.names import KNOWN, MASK_WORDS, folder_words, joins_train_and_val, split_of
+from glcmnet.data.layouts.splitfiles import read_split_file
+from glcmnet.io.files import folded, read_text
 
 
 class _Names:
@@ -112,7 +113,7 @@ def _apply_lists(findings: Findings, lists: list[Path], fixed: Mapping[Path, str
     homes = {above for file in findings.files for above in file.image.parents}
     for path in sorted(lists, key=_holds_val_too):
         home = next((above for above in path.parents if above in homes), None)
-        for line in filter(None, map(str.strip, read_lines(path))):
+        for line in filter(None, map(str.strip, read_text(path).splitlines())):
             images = [image for image in _listed(names, line) if image not in fixed]
             match [image for image in images if home is None or image.is_relative_to(home)]:
                 case []:

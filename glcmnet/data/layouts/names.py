@@ -1,8 +1,9 @@
 """What the words in a file's or a folder's name say: whether it holds images or masks, and of which split."""
 
 import re
-import unicodedata
 from functools import lru_cache
+
+from glcmnet.io.files import folded
 
 SPLITS = ("train", "val", "test")
 
@@ -32,6 +33,11 @@ _FILLERS = _with_plurals(
     "data dataset set dir folder split part list file class id fine ground raw rgb png jpg jpeg tif tiff json and "
     "default prepped crop st nd rd"
 )
+CLASS_WORDS = _with_plurals(
+    "benign malignant normal abnormal healthy diseased infected positive negative pos neg good bad ok defect defective "
+    "damaged undamaged cracked uncracked non no tumor tumour notumor cancer lesion covid pneumonia empty background"
+)
+"""They name what a folder's images show, as in ``benign`` or ``no_defect``, and not where those come from."""
 KNOWN = frozenset({*SPLIT_WORDS, *MASK_WORDS, *IMAGE_WORDS, *SIDE_WORDS, *_FILLERS})
 
 _RESPELT = [
@@ -40,11 +46,6 @@ _RESPELT = [
     (re.compile(r"^(images|labels) ?ts$"), r"\1 test"),
     (re.compile(r"^(train|val|test)[ _-]?labs?$"), r"\1 label"),
 ]
-
-
-def folded(text: str) -> str:
-    """Return text as it is compared. Some file systems ignore case, and some split accents from their letters."""
-    return unicodedata.normalize("NFC", text).casefold()
 
 
 def words(name: str) -> tuple[str, ...]:

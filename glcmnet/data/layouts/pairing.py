@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from glcmnet.console import UserError
+from glcmnet.console import UserError, joined
 from glcmnet.data.layouts.folders import Folder
-from glcmnet.data.layouts.listing import joined
-from glcmnet.data.layouts.names import IMAGE_WORDS, MASK_WORDS, SIDE_WORDS, SPLIT_WORDS, folded, is_plain, words
+from glcmnet.data.layouts.names import IMAGE_WORDS, MASK_WORDS, SIDE_WORDS, SPLIT_WORDS, is_plain, words
+from glcmnet.io.files import folded
 
 _MASK_ENDING = re.compile(r"([_ .-](mask|label|gt|seg)|\.(jpe?g|png|tiff?|bmp|webp))$")
 _IMAGE_MARKS = {*IMAGE_WORDS, *SPLIT_WORDS, "rgb", "raw"}

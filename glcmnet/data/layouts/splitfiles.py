@@ -1,18 +1,16 @@
 """Reading a JSON or CSV file that lists images with their splits or folds."""
 
 import csv
-import json
 import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from glcmnet.console import UserError
+from glcmnet.console import UserError, some
 from glcmnet.data.layouts.folders import is_picture
-from glcmnet.data.layouts.listing import some
-from glcmnet.data.layouts.names import MASK_WORDS, folded, folder_words, is_plain, split_of
-from glcmnet.io.files import read_json
+from glcmnet.data.layouts.names import MASK_WORDS, folder_words, is_plain, split_of
+from glcmnet.io.files import folded, read_json, read_text
 
 Part = str | int
 """A split, or the number of a fold."""
@@ -41,14 +39,6 @@ def read_split_file(path: Path, fold: int) -> tuple[list[tuple[str, str]], bool]
     return splits, has_folds or bool(folds)
 
 
-def read_lines(path: Path) -> list[str]:
-    data = path.read_bytes()
-    try:
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig").splitlines()
-    except UnicodeError:
-        raise UserError(f"{path} is not UTF-8 text: save it as that") from None
-
-
 def _check_fold(path: Path, fold: int, folds: list[Any]) -> None:
     if folds and fold not in folds:
         raise UserError(f"{path} has the folds {some(folds)}, but data.fold is {fold}: choose one of those")
@@ -70,8 +60,7 @@ def _json_entries(path: Path, fold: int) -> tuple[Entries, bool]:
             raise UserError(f"{path} lists {repeated[0]!r} twice: keep one")
         return dict(pairs)
 
-    read_json(path)  # names a file that is not JSON
-    content = json.loads(path.read_bytes(), object_pairs_hook=unique)
+    content = read_json(path, object_pairs_hook=unique)
     if isinstance(content, dict) and all(_part(key) is None for key in content):  # such as {"splits": {...}}
         content = next((inner for inner in content.values() if isinstance(inner, dict | list)), content)
     if isinstance(content, list) and all(isinstance(row, dict) and not _is_whole_split(row) for row in content):
@@ -101,7 +90,7 @@ def _is_whole_split(value: Any) -> bool:
 
 
 def _csv_entries(path: Path) -> Entries:
-    lines = [line for line in read_lines(path) if not line.startswith(("#", "sep="))]
+    lines = [line for line in read_text(path).splitlines() if not line.startswith(("#", "sep="))]
     delimiter = max(",;\t|", key=lambda each: sum(each in line for line in lines))
     try:
         return _table_entries(path, list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True)))
