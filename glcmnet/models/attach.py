@@ -23,19 +23,26 @@ def add_glcm[Network: nn.Module](
 ) -> Network:
     """Return a copy of a model whose first convolution also sees texture maps of its input.
 
-    >>> model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU())
-    >>> image = torch.rand(1, 3, 16, 16)
-    >>> torch.allclose(add_glcm(model, GLCM())(image), model(image), atol=1e-6)
-    True
+    The copy has the model's class and takes the same input. Its filters for the maps start at zero, so it
+    gives the original's output until it is trained.
 
-    The copy has the model's class and takes the same input. The new filters start at zero.
+    Examples:
+        >>> model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU())
+        >>> image = torch.rand(1, 3, 16, 16)
+        >>> torch.allclose(add_glcm(model, GLCM())(image), model(image), atol=1e-6)
+        True
 
     Args:
-        model: a timm, torchvision, segmentation_models.pytorch or other model.
+        model: a timm, torchvision, segmentation_models.pytorch or other model. It is not changed.
         glcm: the layer, or several. With ``GLCM3d``, the model's first ``Conv3d`` sees the maps of volumes.
-        mean: the normalisation that inputs already carry, which is undone for the GLCM.
-        std: likewise.
-        map_gain: what the standardised maps are multiplied by. None is 1 / their number, lest they drown the image.
+        mean: what was subtracted from the model's inputs, as one number or one for each channel. It is added
+            back for the GLCM, which needs pictures in 0..1.
+        std: the deviation by which the inputs were then divided, which is undone too.
+        map_gain: the factor on the standardised maps. By default it is 1 / their number, so that many maps
+            do not drown the image.
+
+    Raises:
+        ValueError: if the model has no convolution of that kind, or has texture maps already.
     """
     if any(isinstance(module, TextureMaps) for module in model.modules()):
         raise ValueError("this model already has texture maps: pass several layers to one add_glcm call")

@@ -18,21 +18,22 @@ _DEFAULTS = {
 
 
 class TextureBlock(nn.Module):
-    """Adds to a network's features what their own texture says. It starts as the identity.
-
-    >>> import torch
-    >>> features = torch.randn(2, 64, 16, 16)
-    >>> torch.equal(TextureBlock(64, window=3)(features), features)
-    True
+    """Measures the texture of a network's features, and adds it to them. At first it changes nothing.
 
     The features are projected to a few planes, normalised, and bounded to −1..1. The planes' GLCM
     maps are standardised, mixed back to ``channels`` by filters that start at zero, and added.
 
+    Examples:
+        >>> import torch
+        >>> features = torch.randn(2, 64, 16, 16)
+        >>> torch.equal(TextureBlock(64, window=3)(features), features)
+        True
+
     Args:
-        channels: of the features.
+        channels: the number of channels of the features.
         planes: how many planes they are projected to.
-        options: of the ``GLCM``. Unless given, it has 8 levels and a window of 5, and averages
-            contrast, inverse difference and entropy over two directions.
+        **options: those of ``GLCM``, except hard mode. Unless they say otherwise, it has 8 levels and a window
+            of 5, and averages contrast, inverse difference and entropy over two directions.
 
     Shape:
         (N, channels, H, W) to the same.

@@ -19,29 +19,36 @@ from glcmnet.models.widen import widen_convolution
 
 
 class GLCMNet(SegmentationModel):
-    """A timm encoder and a UNet++, fed with the image and its GLCM maps.
+    """A segmentation network: a timm encoder and a UNet++ decoder, fed with the image and its GLCM maps.
 
-    >>> import torch
-    >>> model = GLCMNet(2, GLCM(learn_bins=True), pretrained=False)
-    >>> model(torch.rand(2, 3, 50, 70)).shape
-    torch.Size([2, 2, 50, 70])
+    It normalises images itself, so give it plain ones. NaN pixels count as missing.
+
+    Examples:
+        >>> import torch
+        >>> model = GLCMNet(2, GLCM(learn_bins=True), pretrained=False)
+        >>> model(torch.rand(2, 3, 50, 70)).shape
+        torch.Size([2, 2, 50, 70])
 
     Args:
-        num_classes: number of logits.
-        glcm: the layer, several layers, or None for the plain baseline.
-        encoder: a timm model with a pyramid of feature maps, convolutional or not.
-        pretrained: whether to start from timm's weights, or a local file of them.
-        in_channels: channels of the image.
-        precomputed: take the image with its raw maps appended. The ``state_dict`` is the same.
-        decoder: "unet++" or "unet".
-        widths: decoder channels for each encoder stage, finest first. Fewer widths drop deep stages.
-        deep_supervision: in training, ``heads`` also returns logits from the decoder's earlier nodes.
-        new_filters: how the filters for the maps start. With "zero" the model starts as the baseline.
-        compress_maps: take sign(x)·ln(1 + |x|) of the maps before standardising them.
-        map_gain: what the standardised maps are multiplied by. None is 1 / their number, lest they drown the image.
+        num_classes: the number of classes, each of which gets a logit. The background is one of them.
+        glcm: the layer, several layers, or None for the same network without maps.
+        encoder: the name of a timm model that gives feature maps at several scales, convolutional or not.
+        pretrained: whether to download and start from timm's weights, or a local file of them.
+        in_channels: the number of channels in an image.
+        precomputed: take the image with its raw maps appended, in place of computing them. The ``state_dict``
+            is the same either way.
+        decoder: "unet++" for nested skip connections, or "unet" for plain ones.
+        widths: the decoder's channels for each encoder stage, finest first. Fewer widths drop deep stages.
+        deep_supervision: also train a head on each of the decoder's earlier nodes. In training, the method
+            ``heads`` returns their logits after the main ones.
+        new_filters: how the filters for the maps start, "zero" or "random". With "zero", the network starts
+            as the one without maps.
+        compress_maps: take sign(x)·ln(1 + |x|) of the maps before standardising them, against long tails.
+        map_gain: the factor on the standardised maps. By default it is 1 / their number, so that many maps
+            do not drown the image.
         maps_to_decoder: also feed the maps to the decoder's full-size block.
         stages: encoder stages, from 0, whose features pass through a ``TextureBlock`` on their way to the decoder.
-        stage_options: keywords for those blocks.
+        stage_options: keyword arguments for those blocks.
 
     Shape:
         (N, C, H, W) of any size, uint8 or floats in 0..1, to (N, num_classes, H, W).

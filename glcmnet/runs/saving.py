@@ -34,14 +34,23 @@ def save_run(
     The run gives its model floats in 0..1. A ``GLCMNet`` loads by itself. Any other module must be
     named again on loading, and is built with ``arguments``.
 
+    Examples:
+        ```python
+        save_run(task, "runs/mine", data={"classes": {"road": 0, "crack": 255}})
+        labels = load_run("runs/mine").predict("road.jpg")
+        ```
+
     Args:
-        task: a ``SegmentationTask``.
+        task: the trained task.
         path: the run folder to write.
         data: ``data`` keys of a config, such as ``value_range``, or ``classes`` with their mask values.
             If the task was trained on a ``SegmentationData`` of a folder, they are known already.
         arguments: the keyword arguments that build a module of your own.
-        channels: of the images, for a module of your own that has seen no batch.
+        channels: the number of channels in an image, needed only for a module of your own that has seen no batch.
         overwrite: replace a run that is there.
+
+    Returns:
+        The run folder.
     """
     model, folder, trainer = task.model, RunFolder(Path(path)), task._trainer
     channels = model.front.in_channels if isinstance(model, SegmentationModel) else channels or task.channels
