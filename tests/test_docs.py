@@ -27,7 +27,7 @@ from glcmnet.studies.plan import Study, load_study
 PAGES = {path.stem: path for path in [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]}
 NEED_DATA_OR_DEVICES = "results", "randen", "performance", "devices"
 EXTRAS = set(tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["optional-dependencies"])
-SHORT = {"train.epochs": 1}
+SHORT = {"train.steps": 1}
 
 
 def text_of(page):
@@ -39,6 +39,7 @@ def write_scene():
     strokes[5::10, :40], strokes[5::10, 80:] = 1, 2
     toys.geotiff("scene.tif", picture[..., 0] / np.float32(10) - 20)
     toys.geotiff("strokes.tif", strokes)
+    toys.geotiff("truth.tif", np.where(np.indices(strokes.shape)[1] < 60, 1, 2).astype(np.uint8))
     toys.save(Path("scene.png"), picture)
     toys.save(Path("painted.png"), np.choose(strokes[..., None], [picture, (0, 0, 255), (255, 0, 0)]).astype(np.uint8))
 
