@@ -44,17 +44,18 @@ def write_scene():
     toys.save(Path("painted.png"), np.choose(strokes[..., None], [picture, (0, 0, 255), (255, 0, 0)]).astype(np.uint8))
 
 
-@pytest.fixture
-def quick(monkeypatch):
-    """Shrink the networks and the training in Python examples, and keep them from downloading weights."""
+def forcing(call, **forced):
+    return lambda *arguments, **keywords: call(*arguments, **keywords | forced)
 
-    def forcing(call, **forced):
-        return lambda *arguments, **keywords: call(*arguments, **keywords | forced)
 
-    monkeypatch.setattr(timm, "create_model", forcing(timm.create_model, pretrained=False))
-    monkeypatch.setattr(glcmnet, "GLCMNet", partial(glcmnet.GLCMNet, widths=(8, 8, 8)))
-    monkeypatch.setattr(glcmnet, "train", partial(glcmnet.train, toys.TINY))
-    monkeypatch.setattr(lightning, "Trainer", forcing(lightning.Trainer, max_epochs=1, limit_train_batches=2))
+def run_python(code, names):
+    """Run an example with small networks and short training, and without downloading weights."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(timm, "create_model", forcing(timm.create_model, pretrained=False))
+        patch.setattr(glcmnet, "GLCMNet", partial(glcmnet.GLCMNet, widths=(8, 8, 8)))
+        patch.setattr(glcmnet, "train", partial(glcmnet.train, toys.TINY | SHORT))
+        patch.setattr(lightning, "Trainer", forcing(lightning.Trainer, max_epochs=1, limit_train_batches=2))
+        exec(code, names)
 
 
 def run_shell(code, page):
@@ -79,14 +80,14 @@ def run_command(words, page):
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_every_example_runs(page, blobs, here, quick):
+def test_every_example_runs(page, blobs, here):
     shutil.copytree(blobs, "data/mine")
     Path("config.yaml").write_text("data: {root: data/mine}")
     write_scene()
     names = {}
     for language, code in re.findall(r"```(\w*)\n(.*?)```", text_of(page), re.DOTALL):
         if language == "python":
-            exec(code, names)
+            run_python(code, names)
         elif language == "sh":
             run_shell(code, page)
         elif language == "yaml":
