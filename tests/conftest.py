@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 
 import pytest
@@ -11,6 +12,10 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
+
+# Importing these takes ten seconds, so the server that loaders' workers and ``toys.forked`` start from does it once.
+SLOW_IMPORTS = "glcmnet.runs.stepping glcmnet.runs.training glcmnet.plots.figures numba timm torch._dynamo"
+multiprocessing.set_forkserver_preload(SLOW_IMPORTS.split())
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -1,6 +1,9 @@
 """Tiny data sets and runs."""
 
 import json
+import multiprocessing
+import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -111,6 +114,30 @@ def glcmnet(*words):
 
 def process(*words, **options):
     return subprocess.Popen([sys.executable, *map(str, words)], **options)
+
+
+def forked(*words, environment=None):
+    """Start what ``python *words`` would, in a process that has the heavy libraries loaded already."""
+    arguments = list(map(str, words)), os.environ | (environment or {})
+    child = multiprocessing.get_context("forkserver").Process(target=_run_as_main, args=arguments)
+    child.start()
+    return child
+
+
+def _run_as_main(words, environment):
+    os.environ.update(environment)
+    is_module = words[0] == "-m"
+    sys.argv = words[is_module:]
+    if is_module:
+        runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+    else:
+        runpy.run_path(sys.argv[0], run_name="__main__")
+
+
+def status(child):
+    child.join(200)
+    child.kill()
+    return child.exitcode
 
 
 def weights(run_folder, name="last"):

@@ -41,8 +41,10 @@ def contact_sheet(panels: Sequence[tuple[str, Array]], columns: int = 4, inches:
 
 def curves(histories: Mapping[str, Sequence[History]]) -> Figure:
     """Return training loss and validation mean IoU by step, in one colour for each name."""
-    figure = Figure((10, 3.6), layout="constrained")
-    panels: list[Axes] = list(figure.subplots(1, 2))
+    has_legend = len(histories) > 1  # fitting the layout to it takes as long as drawing
+    figure = Figure((10, 3.6), layout="constrained" if has_legend else "none")
+    margins = {} if has_legend else {"left": 0.07, "right": 0.98, "bottom": 0.14, "top": 0.91}
+    panels: list[Axes] = list(figure.subplots(1, 2, gridspec_kw=margins))
     for axes, (column, title) in zip(
         panels, [("loss", "training loss"), ("val_mean_iou", "validation mean IoU")], strict=True
     ):
@@ -51,8 +53,9 @@ def curves(histories: Mapping[str, Sequence[History]]) -> Figure:
                 points = np.array([(row["step"], row.get(column)) for row in history], float).reshape(-1, 2)
                 axes.plot(*points.T, ".-", color=f"C{number}", alpha=0.7, linewidth=1, markersize=3)
         axes.set(xlabel="step", title=title)
+        axes.locator_params(nbins=5)
         axes.grid(alpha=0.3)
-    if len(histories) > 1:
+    if has_legend:
         handles = [panels[0].plot([], color=f"C{number}")[0] for number in range(len(histories))]
         figure.legend(handles, map(literal, histories), loc="outside right center", frameon=False)
     return figure

@@ -1,6 +1,5 @@
 """Two CPU processes, launched in each of the ways that users launch them."""
 
-import os
 import socket
 
 import numpy as np
@@ -45,13 +44,14 @@ def launch(launcher, root, out, settings, *more):
     meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
     environments = [{}]
     if launcher == "torchrun":
-        words = ["-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={meeting['MASTER_PORT']}", *words]
+        options = "--nproc-per-node=2", f"--master-port={meeting['MASTER_PORT']}", "--run-path", "--start-method=fork"
+        words = ["-m", "torch.distributed.run", *options, *words]
     elif launcher == "slurm":  # two nodes of one task each
         job = {"SLURM_NTASKS": "2", "SLURM_NTASKS_PER_NODE": "1", "SLURM_JOB_NAME": "test", "SLURM_LOCALID": "0"}
         environments = [job | {"SLURM_PROCID": rank, "SLURM_NODEID": rank} for rank in "01"]
         words += ["--train.devices", 1, "--train.nodes", 2]
-    children = [toys.process(*words, env=os.environ | meeting | own) for own in environments]
-    assert [child.wait(200) for child in children] == [0] * len(children)
+    children = [toys.forked(*words, environment=meeting | own) for own in environments]
+    assert list(map(toys.status, children)) == [0] * len(children)
 
 
 def test_ranks_stay_in_step_and_resume(blobs, here):

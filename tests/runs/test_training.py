@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -89,11 +90,11 @@ def test_resuming_after_a_stop_at_each_write(blobs, tmp_path, monkeypatch):
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGKILL, -9), (signal.SIGTERM, 143)])
 def test_a_killed_run_says_so_and_resumes_from_its_folder_alone(blobs, tmp_path, sent, status):
     settings = {"train.epochs": 12}
-    child = toys.process("-m", "glcmnet", "train", "--data.root", blobs, "--out", tmp_path / "killed", *flags(settings))
-    while not (tmp_path / "killed/checkpoints/last.pt").exists() and child.poll() is None:
+    child = toys.forked("-m", "glcmnet", "train", "--data.root", blobs, "--out", tmp_path / "killed", *flags(settings))
+    while not (tmp_path / "killed/checkpoints/last.pt").exists() and child.is_alive():
         time.sleep(0.01)
-    child.send_signal(sent)
-    assert child.wait() == status
+    os.kill(child.pid, sent)
+    assert toys.status(child) == status
     assert glcmnet("train", "--out", tmp_path / "killed", "--resume") == 0
     run(blobs, tmp_path / "whole", settings)
     assert_same_run(tmp_path / "whole", tmp_path / "killed")
