@@ -54,6 +54,7 @@ def curves(histories: Mapping[str, Sequence[History]]) -> Figure:
                 axes.plot(*points.T, ".-", color=f"C{number}", alpha=0.7, linewidth=1, markersize=3)
         axes.set(xlabel="step", title=title)
         axes.locator_params(nbins=5)
+        axes.locator_params("x", integer=True)
         axes.grid(alpha=0.3)
     if has_legend:
         handles = [panels[0].plot([], color=f"C{number}")[0] for number in range(len(histories))]
