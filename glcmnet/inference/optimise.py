@@ -40,6 +40,14 @@ def for_inference(model: SegmentationModel, device: str | torch.device) -> Segme
     return cast(SegmentationModel, quick)
 
 
+def for_export(model: SegmentationModel) -> SegmentationModel:
+    """Return a model with the same logits, up to rounding, that is quicker to export and to run once exported."""
+    try:
+        return _folded(model) or model
+    except (RuntimeError, TypeError):
+        return model
+
+
 def _frozen(model: SegmentationModel) -> SegmentationModel:
     return copy.deepcopy(model).eval().requires_grad_(False)
 

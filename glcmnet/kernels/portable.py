@@ -12,11 +12,12 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from glcmnet.kernels.reductions import reduce_entries, second_singular_value
+from glcmnet.kernels.reductions import Entries, reduce_entries, second_singular_value
 from glcmnet.kernels.statistics import Geometry, Request, index_of
 from glcmnet.kernels.transforms import under_transform
+from glcmnet.kernels.windows import Windows
 
-_CHUNK = 1 << 20
+_CHUNK = 1 << 21
 """Entries handled at once, which bounds memory."""
 _BAND = 1 << 17
 """Pairs counted at once on a CPU, which stay in its cache."""
@@ -31,11 +32,15 @@ def window_statistics(first: Tensor, second: Tensor, request: Request, geometry:
         compute = partial(checkpoint, compute, use_reentrant=False, preserve_rng_state=False)
 
     sides, stride = geometry.sides, geometry.stride
-    budget = max(1, _CHUNK * (1 if first.is_cpu else 16) // (math.prod(sides) * (3 if request.soft else 1)))
-    windows = {}  # in a chunk, by axis from the last
-    for axis in range(-1, -len(sides) - 1, -1):
-        windows[axis] = min(budget, geometry.windows(first.shape[axis], axis))
-        budget //= windows[axis]
+    per_window = math.prod(sides) * (3 if request.soft else 1)
+    per_window *= stride ** len(sides) if Windows(sides, stride).suit_matching(request.soft) else 2
+    budget = max(1, _CHUNK * (1 if first.is_cpu else 8) // per_window)
+    # Chunks are as near to cubes as the planes allow, so that little of them is halo.
+    windows = {axis: geometry.windows(first.shape[axis], axis) for axis in range(-len(sides), 0)}
+    for done, axis in enumerate(sorted(windows, key=windows.__getitem__)):
+        pieces = -(-windows[axis] // max(1, round(budget ** (1 / (len(sides) - done)))))
+        windows[axis] = -(-windows[axis] // pieces)
+        budget = max(1, budget // windows[axis])
 
     def in_chunks(both: Tensor, axis: int) -> Tensor:
         if axis == 0:
@@ -85,11 +90,11 @@ def matrix_statistics(matrices: Tensor, request: Request) -> Tensor:
     levels = request.levels
     steps = torch.arange(levels, dtype=matrices.dtype, device=matrices.device)
     i, j = steps[:, None].expand(levels, levels).flatten(), steps.repeat(levels)
-    shares = matrices.flatten(1)
-    entries = i.expand_as(shares), j.expand_as(shares), shares
+    shares = matrices.flatten(1).T
+    entries = Entries(i[:, None].expand_as(shares), j[:, None].expand_as(shares), shares)
     spectral = request.has_singular_value
     summed = dataclasses.replace(request, statistics=request.statistics[:-1]) if spectral else request
-    found = reduce_entries(entries, summed, False, lambda part: part, lambda part: part.sum(-1, keepdim=True))
+    found = reduce_entries(entries, summed, False).T
     return torch.cat([found, second_singular_value(matrices, request.symmetric)[:, None]], dim=1) if spectral else found
 
 
@@ -97,11 +102,10 @@ def _all_offsets(first: Tensor, second: Tensor, request: Request, geometry: Geom
     results = []
     for offset in geometry.offsets:
         parts = entries_of(*align(first, second, offset), request)
-        i, j, weights = (torch.stack(column, dim=-1) for column in zip(*parts, strict=True))
-        box = [side - abs(step) for side, step in zip(geometry.sides, offset, strict=True)]
-        listed, summed = (partial(group, box=box, stride=geometry.stride) for group in (_list_windows, _sum_windows))
-        results.append(reduce_entries((i, j, weights), request, request.symmetric, listed, summed))
-    return torch.stack(results, dim=1).movedim(-1, 2)
+        entries = Entries(*(torch.stack(column) for column in zip(*parts, strict=True)))
+        box = tuple([side - abs(step) for side, step in zip(geometry.sides, offset, strict=True)])
+        results.append(reduce_entries(entries, request, request.symmetric, Windows(box, geometry.stride)))
+    return torch.stack(results).movedim(2, 0)
 
 
 def align(first: Tensor, second: Tensor, offset: Sequence[int]) -> tuple[Tensor, Tensor]:
@@ -120,31 +124,9 @@ def entries_of(first: Tensor, second: Tensor, request: Request) -> list[tuple[Te
         return [(first.clamp_min(0), second.clamp_min(0), valid)]
     i, j = (levels.detach().floor().clamp(0, request.levels - 2) for levels in (first, second))
     a, b = first - i, second - j
+    ahead = (a > b).to(a.dtype)
     return [
         (i, j, (1 - a.maximum(b)) * valid),
-        (i + (a > b), j + (a <= b), (a - b).abs() * valid),
+        (i + ahead, j + 1 - ahead, (a - b).abs() * valid),
         (i + 1, j + 1, a.minimum(b) * valid),
     ]
-
-
-def _list_windows(part: Tensor, box: Sequence[int], stride: int) -> Tensor:
-    """List each window's entries along the last axis."""
-    for axis in range(-len(box), 0):
-        part = _slide(part, axis - 1, box[axis], stride)
-    return part
-
-
-def _sum_windows(part: Tensor, box: Sequence[int], stride: int) -> Tensor:
-    part = part.sum(-1, keepdim=True)
-    for axis in range(-len(box), 0):
-        part = _slide(part, axis - 1, box[axis], stride).sum(-1, keepdim=True)
-    return part
-
-
-def _slide(part: Tensor, axis: int, size: int, stride: int) -> Tensor:
-    """Move each run of ``size`` along an axis, counted from the end, to the last axis."""
-    if not torch.compiler.is_exporting() and not under_transform():
-        return part.unfold(axis, size, stride).flatten(-2)
-    # Slices export at any size, and vmap has a rule for their gradient. Neither holds for unfold.
-    later = [slice(None)] * (-axis - 1)
-    return torch.cat([part[..., slice(k, k + 1 - size or None, stride), *later] for k in range(size)], dim=-1)

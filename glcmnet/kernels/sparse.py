@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from glcmnet.kernels.portable import align, entries_of, normalise
-from glcmnet.kernels.reductions import reduce_entries, second_singular_value
+from glcmnet.kernels.reductions import Entries, reduce_entries, second_singular_value
 from glcmnet.kernels.statistics import Mean, Request, SecondSingularValue
 
 _CELLS = 1 << 20
@@ -73,8 +73,8 @@ def soft_region_statistics(
             # A cell above a region's top level has no weight, and the tables need not know it.
             i, j = ((index % pitch).clamp_max(count - 1) for index in (occupied[entry] // pitch, occupied[entry]))
             held = counts[entry] * listed
-            entries = i.to(held.dtype), j.to(held.dtype), held
-            found = reduce_entries(entries, own_request, request.symmetric, lambda x: x, lambda x: x.sum(-1, True))
+            entries = Entries(i.to(held.dtype).T, j.to(held.dtype).T, held.T)
+            found = reduce_entries(entries, own_request, request.symmetric).T
             if request.has_singular_value:
                 last = second_singular_values(sizes[chosen], i[listed], j[listed], held[listed], own_request)
                 found = torch.cat([found, last[:, None]], dim=1)
