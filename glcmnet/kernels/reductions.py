@@ -241,8 +241,10 @@ def _summarise(counts: Tensor, weights: Tensor, total: Tensor, summary: str) -> 
         return (counts * weights).sum(0) / (total * total)
     if summary == "maximum":
         return counts.amax(0) / total
-    # With e times the floor, the slope at an empty cell is that of the compiled back ends.
-    entropy = ((counts + math.e * LOG_FLOOR).div(total).log() * weights).sum(0) / -total
+    # The floor's own term makes the slope ln p + 1 everywhere, empty cells included.
+    raised = counts + LOG_FLOOR
+    logarithms = (raised / total).log().add(raised.detach().reciprocal(), alpha=LOG_FLOOR)
+    entropy = (logarithms * weights).sum(0) / -total
     return entropy + (entropy.clamp_min(0) - entropy).detach()
 
 
