@@ -89,7 +89,7 @@ def test_the_trees_vote_as_scikit_learns_do_also_without_one_of_the_classes():
 
 def test_the_filters_are_scikit_images_away_from_the_edge():
     picture = np.random.default_rng(0).random((150, 150), np.float32)
-    responses = np.concatenate(filters.filter_responses(picture[None], np.ones((150, 150), bool)))
+    responses = filters.filter_responses(picture[None], np.ones((150, 150), bool))
     ours = dict(zip(filters.filter_names(1), responses, strict=True))
     theirs = multiscale_basic_features(picture, sigma_min=8, sigma_max=8, num_sigma=1).transpose(2, 0, 1)
     for kind, plane in zip(filters.KINDS, theirs, strict=True):  # their differences are wider, and scaled otherwise

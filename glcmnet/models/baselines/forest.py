@@ -23,6 +23,8 @@ _SURPRISE = 0.02
 """Added to each class's share of the surroundings, so that a small object stays if the trees are sure of it."""
 _CONTEXT, _NEAR, _BROAD = 96, 32, 0.3
 """The usual context; how far from a label its class is looked for; and the share found there in a broad class."""
+_BAND = 1 << 14
+"""Pixels that the trees are given at once."""
 _LEAVES = 5000
 """About the most that a tree has."""
 
@@ -89,13 +91,22 @@ class Forest(FittedModel):
 
     def features(self, picture: Tensor) -> Tensor:
         """Return the features (F, H, W) of one picture (C, H, W), in the order of ``names``."""
+        return torch.cat(self._feature_groups(picture))
+
+    def _feature_groups(self, picture: Tensor) -> list[Tensor]:
         known = ~picture.isnan().any(0)
-        planes = filters.filter_responses(picture.numpy(force=True), known.numpy(force=True))
+        groups = [torch.from_numpy(filters.filter_responses(picture.numpy(force=True), known.numpy(force=True)))]
         if texture := self.front.texture:
             parts = texture.of_each_layer(picture.where(known, torch.nan)[None])
             parts = [texture.scramble(torch.cat(parts, dim=1))] if texture.shuffled else parts
-            planes += [part[0].numpy(force=True) for part in parts]
-        return torch.from_numpy(np.concatenate(planes))  # NumPy asks for huge pages, which are quicker to fill
+            groups += [part[0].cpu() for part in parts]
+        return groups
+
+    def _votes(self, picture: Tensor) -> Array:
+        """Return the trees' votes (K, H, W). The features are joined a band at a time, which halves the memory."""
+        bands = (group.flatten(1).split(_BAND, dim=1) for group in self._feature_groups(picture))
+        votes = torch.cat([self.body(torch.cat(band)) for band in zip(*bands, strict=True)], dim=1)
+        return rearrange(votes, "k (h w) -> k h w", h=picture.shape[1]).numpy()
 
     def heads(self, images: Tensor, halo: int = 0) -> list[Tensor]:
         if torch.compiler.is_exporting():
@@ -103,9 +114,7 @@ class Forest(FittedModel):
         pictures = self.front.checked(images).float()
         shares = torch.empty(len(pictures), self.num_classes, *pictures.shape[2:])
         for picture, own in zip(pictures, shares, strict=True):
-            votes = self.body(rearrange(self.features(picture), "f h w -> f (h w)"))
-            planes = rearrange(votes, "k (h w) -> k h w", h=picture.shape[1]).numpy()
-            known = ~picture.isnan().any(0).numpy(force=True)
+            planes, known = self._votes(picture), ~picture.isnan().any(0).numpy(force=True)
             own.copy_(torch.from_numpy(filters.blur(planes, known, self.smoothing)))
             if self.context:
                 own *= torch.from_numpy(filters.wide_mean(planes, known, self.context)) + _SURPRISE
