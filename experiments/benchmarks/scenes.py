@@ -10,17 +10,16 @@ part of the scene, and the time of r.texture alone is scaled by the area, which 
 import argparse
 import json
 import math
-import os
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import rasterio
 import skimage.data
+from commands import glcmnet
 from timing import save
 
 from glcmnet import GLCM, GLCMNet, SegmentationTask, save_run
@@ -43,13 +42,6 @@ print(json.dumps({
 }))
 """
 
-# A child's peak memory starts at its parent's, so a small process starts the command.
-MEASURE_SCRIPT = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
-
 
 def write_scene(path, side):
     """Write a tiled, compressed 8-bit GeoTIFF that repeats four of scikit-image's photographs."""
@@ -66,23 +58,16 @@ def write_scene(path, side):
     return path
 
 
-def run_command(*words):
-    """Return a command's seconds and peak resident megabytes."""
-    command, start = [sys.executable, "-m", "glcmnet", *map(os.fspath, words)], time.perf_counter()
-    peak = int(subprocess.check_output([sys.executable, "-c", MEASURE_SCRIPT, *command]))
-    return {"seconds": time.perf_counter() - start, "peak MB": peak / (1e6 if sys.platform == "darwin" else 1e3)}
-
-
 def run_maps(scene):
     with tempfile.TemporaryDirectory(dir=scene.parent) as folder:
-        return run_command("maps", scene, "--out", Path(folder) / "maps.tif", *OPTIONS)
+        return glcmnet("maps", scene, "--out", Path(folder) / "maps.tif", *OPTIONS)
 
 
 def run_predict(*scenes):
     """Label each scene with a tiny untrained network, since only the growth of memory is in question."""
     network = GLCMNet(2, GLCM(mode="hard"), encoder="ghostnet_050", pretrained=False, in_channels=1, widths=(4, 4))
     run = save_run(SegmentationTask(network, 2), scenes[0].parent / "run")
-    return [run_command("predict", run, scene, "--out", scene.parent / "masks") for scene in scenes]
+    return [glcmnet("predict", run, scene, "--out", scene.parent / "masks") for scene in scenes]
 
 
 def run_grass(folder, side):
@@ -103,7 +88,7 @@ def main():
         folder = Path(name)
         run_maps(write_scene(folder / "small.tif", 512))  # compiles the kernels, which happens once for an install
         scene = write_scene(folder / "scene.tif", SIDE)
-        ours = sorted((run_maps(scene) for _ in range(3)), key=lambda run: run["seconds"])[1]
+        ours = run_maps(scene)
         results = {f"glcmnet, {SIDE}²": ours}
         if arguments.larger:
             side = round(SIDE * math.sqrt(10))

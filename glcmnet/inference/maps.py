@@ -86,9 +86,14 @@ def thumbnails(raster: Raster, layers: Sequence[GLCM], side: int) -> Array:
     step = -(-max(sizes) // side)
     small = np.empty((count, *(-(-size // step) for size in sizes)), np.float32)
     for top, left, maps in map_tiles(raster, layers):
-        part = maps[:, -top % step :: step, -left % step :: step]
-        small[:, -(-top // step) :, -(-left // step) :][:, : part.shape[1], : part.shape[2]] = part
+        place_thinned(small, maps, top, left, step)
     return small
+
+
+def place_thinned(small: Array, block: Array, top: int, left: int, step: int) -> None:
+    """Copy what a block (…, h, w) holds of every ``step``-th row and column of the whole."""
+    part = block[..., -top % step :: step, -left % step :: step]
+    small[..., -(-top // step) :, -(-left // step) :][..., : part.shape[-2], : part.shape[-1]] = part
 
 
 def _tile_maps(layer: GLCM, pixels: Array, missing: Array | None, tile: tuple[Span, ...], with_nan: bool) -> Array:

@@ -11,6 +11,7 @@ from glcmnet.arrays import Array
 from glcmnet.data.classes import ClassMap
 from glcmnet.data.examples import count_labels
 from glcmnet.data.pictures import Picture
+from glcmnet.inference.maps import place_thinned
 from glcmnet.inference.predictor import PredictedBlock
 from glcmnet.io.outputs import Outputs
 from glcmnet.io.writers import band_writer, mask_writer
@@ -49,8 +50,7 @@ def write_prediction(
             if probabilities is not None:
                 write_shares(top, left, probabilities)
             pixels += count_labels(labels, len(names))
-            thin = labels[-top % step :: step, -left % step :: step]
-            small[-(-top // step) :, -(-left // step) :][: thin.shape[0], : thin.shape[1]] = thin
+            place_thinned(small, labels, top, left, step)
             advance(labels.size)
     save_picture(overlay(preview(picture), small, colours), files.overlay, outputs)
     return pixels

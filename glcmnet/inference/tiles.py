@@ -39,10 +39,6 @@ def tiling_for(model: SegmentationModel) -> Tiling:
     return Tiling(*(-(-length // stride) * stride for length in (side, model.reach)))
 
 
-def count_tiles(shape: tuple[int, int], tiling: Tiling) -> int:
-    return math.prod(len(_spans(size, tiling)) for size in shape)
-
-
 def _spans(size: int, tiling: Tiling) -> list[Span]:
     """Cut an axis into tiles of one length. The first and last keep the halo that they do not need at the edge."""
     side, halo, _ = tiling
@@ -69,30 +65,33 @@ def logits_in_tiles(
     Only the strips that tiles share are kept, so memory does not grow with the image's area.
     """
     grid = list(product(*(_spans(size, tiling) for size in shape)))
-    above: dict[int, Tensor | None] = {}
-    before = None
+    above = before = None
     with ThreadPoolExecutor(1) as reader, reusing_memory() if len(grid) > 1 else nullcontext():
         ahead = reader.submit(read, grid[0][0].read, grid[0][1].read)
         for number, (rows, columns) in enumerate(grid, 1):
             tile = convert(ahead.result())
             if number < len(grid):
                 ahead = reader.submit(read, *(span.read for span in grid[number]))
-            logits = compute(tile[None])[0].float()
+            logits = compute(tile[None])[0].to(torch.float32, copy=tiling.blend > 0)
+            if above is None:  # one block, as many lasting ones would split up the memory that tiles reuse
+                above = logits.new_empty(len(logits), 2 * tiling.blend, shape[1])
             left, logits, before = _join(logits, 2, columns, shape[1], tiling.blend, before)
-            top, logits, above[left] = _join(logits, 1, rows, shape[0], tiling.blend, above.get(left))
+            strip = above[..., left : left + logits.shape[2]]
+            top, logits, following = _join(logits, 1, rows, shape[0], tiling.blend, strip if rows.read.start else None)
+            if following is not None:
+                strip.copy_(following)
             yield top, left, logits
 
 
 def _join(
     logits: Tensor, axis: int, span: Span, size: int, blend: int, shared: Tensor | None
 ) -> tuple[int, Tensor, Tensor | None]:
-    """Fade in from the strip ``shared`` with the last tile. Return a start, the finished part, and the next strip."""
+    """Fade in place from the last tile's ``shared`` strip. Return a start, the finished part and the next strip."""
     start, is_last = max(span.place.start - blend, 0), span.place.stop == size
     stop = size if is_last else span.place.stop - blend
     finished = logits.narrow(axis, start - span.read.start, stop - start)
-    if shared is not None:
+    if shared is not None and blend:
         ramp = (torch.arange(2 * blend, device=logits.device) + 0.5) / (2 * blend)
-        faded, rest = finished.split([2 * blend, stop - start - 2 * blend], axis)
-        finished = torch.cat([shared.lerp(faded, ramp[:, None] if axis == 1 else ramp), rest], axis)
-    following = None if is_last or not blend else logits.narrow(axis, stop - span.read.start, 2 * blend).clone()
-    return start, finished, following
+        faded = finished.narrow(axis, 0, 2 * blend)
+        faded.copy_(shared.lerp(faded, ramp[:, None] if axis == 1 else ramp))
+    return start, finished, None if is_last else logits.narrow(axis, stop - span.read.start, 2 * blend)

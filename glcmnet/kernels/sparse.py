@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from glcmnet.kernels.portable import align, entries_of, normalise
+from glcmnet.kernels.portable import entries_of, normalise
 from glcmnet.kernels.reductions import Entries, reduce_entries, second_singular_value
 from glcmnet.kernels.statistics import Mean, Request, SecondSingularValue
 
@@ -35,34 +35,45 @@ class MatrixStatistics(NamedTuple):
     values: Tensor
 
 
+class Voxels(NamedTuple):
+    """The labelled voxels of a volume of this ``shape``, in the order of their flat ``places``."""
+
+    shape: tuple[int, ...]
+    places: Tensor
+    region: Tensor
+
+
 def soft_region_statistics(
-    planes: Tensor, owners: Tensor, levels: Tensor, request: Request, grouping: Grouping
+    voxels: Voxels, soft: Tensor, levels: Tensor, request: Request, grouping: Grouping
 ) -> MatrixStatistics:
     """Return the statistics of soft matrices.
 
     Args:
-        planes: soft levels (D, H, W).
-        owners: each voxel's region, or −1.
+        soft: each voxel's soft level.
         levels: each region's number of levels. ``request.levels`` is the largest, and at least 2.
     """
-    slices, groups = len(planes) if grouping.by_slice else 1, 1 if grouping.merged else len(grouping.offsets)
-    parts = owners * slices + torch.arange(slices, device=owners.device)[:, None, None]
+    depth, height, width = voxels.shape
+    slices, groups = depth if grouping.by_slice else 1, 1 if grouping.merged else len(grouping.offsets)
+    # In a volume with this much room after each row and slice, no offset wraps round onto another voxel.
+    _, down, across = (max(map(abs, steps)) for steps in zip(*grouping.offsets, strict=True))
+    z, row = voxels.places // (height * width), voxels.places // width
+    places, parts = voxels.places + row * across + z * down * (width + across), voxels.region * slices + z % slices
     pitch, keys, weights = request.levels, [], []
-    for number, offset in enumerate(grouping.offsets):
-        own, partner = align(parts, parts, offset)
-        inside = (own == partner) & (own >= 0)
-        matrix = own[inside] * groups + number % groups
-        first, second = align(planes, planes, offset)
-        for i, j, weight in entries_of(first[inside], second[inside], request):
+    for number, (deeper, lower, further) in enumerate(grouping.offsets):
+        wanted = places + (deeper * (height + down) + lower) * (width + across) + further
+        partner = torch.searchsorted(places, wanted).clamp_max(len(places) - 1)
+        inside = (places[partner] == wanted) & (parts[partner] == parts)
+        matrix = parts[inside] * groups + number % groups
+        for i, j, weight in entries_of(soft[inside], soft[partner[inside]], request):
             keys.append((matrix * pitch + i.long()) * pitch + j.long())
             weights.append(weight)
     occupied, cell_of_pair = torch.cat(keys).unique(return_inverse=True)
-    counts = planes.new_zeros(len(occupied)).index_add(0, cell_of_pair, torch.cat(weights))
+    counts = soft.new_zeros(len(occupied)).index_add(0, cell_of_pair, torch.cat(weights))
     matrices, sizes = (occupied // pitch**2).unique_consecutive(return_counts=True)
     region, starts = matrices // (groups * slices), sizes.cumsum(0) - sizes
 
     # Adding the empty sum keeps the result in the graph even where no region has a pair.
-    values = planes.new_zeros(len(matrices), len(request.statistics)) + counts[:0].sum()
+    values = soft.new_zeros(len(matrices), len(request.statistics)) + counts[:0].sum()
     for count in levels[region].unique().tolist():
         own_request = _for_entries(request, count, grouping.first_level)
         alike = levels[region] == count
@@ -94,9 +105,8 @@ def second_singular_values(sizes: Tensor, i: Tensor, j: Tensor, counts: Tensor, 
     i, j = ranks.take(rows) - 1, ranks.take(columns) - 1
     values = counts.new_zeros(len(sizes))
     for chosen, side in _of_similar_size(ranks[:, -1], power=2):
-        place = torch.full_like(sizes, -1).index_copy_(0, chosen, torch.arange(len(chosen), device=sizes.device))[
-            matrix
-        ]
+        numbers = torch.arange(len(chosen), device=sizes.device)
+        place = torch.full_like(sizes, -1).index_copy_(0, chosen, numbers)[matrix]
         own = slice(None) if len(chosen) == len(sizes) else (place >= 0).nonzero()[:, 0]
         dense = counts.new_zeros(len(chosen) * side**2).index_add(
             0, (place[own] * side + i[own]) * side + j[own], counts[own]

@@ -14,12 +14,19 @@ from glcmnet.layer.options import Keywords, dimensions_of
 class GLCMLoss(nn.Module):
     """The mean absolute difference between two images' soft GLCM maps.
 
-    >>> image = torch.rand(1, 3, 32, 32)
-    >>> GLCMLoss()(image, image)
-    tensor(0.)
+    Add it to a pixel loss to make a model's output keep the texture of its target. Each feature is divided
+    by a fixed scale, so that none drowns the others.
 
-    Each feature is divided by a fixed scale, ``self.scales``, so that none drowns the others.
-    It takes the options of ``GLCM``, except hard mode and those that learn.
+    Examples:
+        >>> image = torch.rand(1, 3, 32, 32)
+        >>> GLCMLoss()(image, image)
+        tensor(0.)
+
+    Args:
+        **options: those of ``GLCM``, except hard mode and the options that learn.
+
+    Attributes:
+        scales: what each feature's difference is divided by.
 
     Shape:
         Two of (N, C, H, W), and an optional mask (N, 1, H, W), to a scalar. Volumes (N, C, D, H, W) go
@@ -42,6 +49,7 @@ class GLCMLoss(nn.Module):
         self.register_buffer("scales", scales, persistent=False)
 
     def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None = None) -> Tensor:
+        """Return the loss. A pair counts only if ``mask`` is True at both its pixels."""
         if prediction.shape != target.shape:
             raise ValueError(f"prediction {tuple(prediction.shape)} and target {tuple(target.shape)} differ in shape")
         layer = self.for_volumes if prediction.ndim == 5 else self.glcm

@@ -15,9 +15,8 @@ def bins_between(low: Tensor, high: Tensor, options: RegionOptions, dtype: torch
     """Return the bins of regions with these extreme values. With a bin width, ``top`` is still unbounded."""
     theirs = options.convention == "pyradiomics"
     if options.value_range:
-        margin = (
-            0.5 if not dtype.is_floating_point and options.levels else 0
-        )  # whole numbers are binned as the layer bins them
+        # Whole numbers are binned as the layer bins them.
+        margin = 0.5 if not dtype.is_floating_point and options.levels else 0
         low = torch.full_like(low, options.value_range[0] - margin)
         high = torch.full_like(high, options.value_range[1] + margin)
     if options.levels is None:

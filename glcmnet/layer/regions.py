@@ -12,7 +12,7 @@ from torch import Tensor
 from glcmnet.arrays import Array
 from glcmnet.kernels.cpu.counting.labels import encode, extremes, find_regions
 from glcmnet.kernels.cpu.counting.regions import region_statistics
-from glcmnet.kernels.sparse import Grouping, MatrixStatistics, soft_region_statistics
+from glcmnet.kernels.sparse import Grouping, MatrixStatistics, Voxels, soft_region_statistics
 from glcmnet.kernels.statistics import Histogram, Request
 from glcmnet.layer.features import evaluate, key_of, remembered_plan
 from glcmnet.layer.pictures import as_tensor, native
@@ -23,14 +23,22 @@ from glcmnet.layer.region_options import RegionKeywords, RegionOptions, parse_re
 
 @dataclass(frozen=True)
 class RegionTable:
-    """What ``region_features`` returns. ``table["contrast"]`` is one column."""
+    """The features of some regions, as ``region_features`` returns them.
+
+    ``table["contrast"]`` is one feature of every region.
+
+    Attributes:
+        labels: each region's label.
+        sizes: how many pixels of each region hold a value.
+        names: the names of the features.
+        values: a row for each label and a column for each name. It is a float64 array if the image was
+            an array, and a tensor if it was a tensor.
+    """
 
     labels: Array
     sizes: Array
-    """The pixels of each region that hold a value."""
     names: tuple[str, ...]
     values: Any
-    """(regions, features): a float64 array for an array, and a tensor for a tensor."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -54,25 +62,32 @@ def region_features(
 ) -> RegionTable:
     """Return the features of each region. A pair counts only if both its pixels lie in the region.
 
-    >>> image, labels = np.array([[0, 10, 5, 5, 9]]), np.array([[1, 1, 2, 2, 3]])
-    >>> region_features(image, labels, levels=4)["contrast"]
-    array([ 9.,  0., nan])
+    Examples:
+        >>> image, labels = np.array([[0, 10, 5, 5, 9]]), np.array([[1, 1, 2, 2, 3]])
+        >>> region_features(image, labels, levels=4)["contrast"]
+        array([ 9.,  0., nan])
 
     Args:
         image: (H, W), (D, H, W), or RGB (H, W, 3). NaN and masked pixels are left out.
         labels: whole numbers or booleans, (H, W) or (D, H, W). 0 is the background.
         index: the labels to report, in order (all that occur). A region without a pair gives NaN.
-        levels: bins between each region's lowest and highest value, 2..1024 (32).
-        bin_width: instead of ``levels``, bins of this width from the region's lowest value.
-        value_range: (low, high) to bin between, instead of each region's own values.
-        features: names, in order (all 27).
-        offsets: from a pixel to its partner (all 4 or 13 directions).
-        aggregate: one of IBSI's six ways to combine directions and slices ("3d_averaged").
-        merge_offsets: short for ``aggregate="3d_merged"`` (False).
-        convention: "ibsi" or "pyradiomics", for their bins, levels from 1 and logarithms to base 2.
-        symmetric: count each pair both ways (True).
-        mode: "hard", or "soft" or "straight_through" for a gradient ("hard").
-        softness: width of the blend around each bin edge, in bins (1.0).
+        **options: any of the following.
+
+    Other Parameters:
+        levels (int): how many bins lie between each region's lowest and highest value, 2..1024 (32).
+        bin_width (float): instead of ``levels``, bins of this width from the region's lowest value.
+        value_range (tuple): (low, high) to bin between, instead of each region's own values.
+        features (list): the names of the features, in order (all 27).
+        offsets (list): the steps from a pixel to its partner (all 4 or 13 directions).
+        aggregate (str): one of IBSI's six ways to combine directions and slices ("3d_averaged").
+        merge_offsets (bool): short for ``aggregate="3d_merged"`` (False).
+        convention (str): "ibsi" or "pyradiomics", for their bins, levels from 1 and logarithms to base 2.
+        symmetric (bool): count each pair both ways (True).
+        mode (str): "hard", or "soft" or "straight_through" for a gradient ("hard").
+        softness (float): the width of the blend around each bin edge, in bins (1.0).
+
+    Returns:
+        A table with a row for each region and a column for each feature.
     """
     parsed = parse_region_options(options)
     labels = labels.detach().cpu().numpy() if isinstance(labels, Tensor) else np.ma.filled(labels, 0)
@@ -178,11 +193,14 @@ def _measure(
         return features(region_statistics(codes, regions, bases, levels, request, grouping), 0.0)
 
     def soft() -> Tensor:
-        owners = np.where((labels != 0) & (pixels == pixels), regions.labels.searchsorted(labels), -1)
-        region, counts = (torch.from_numpy(array).to(image.device) for array in (owners, levels))
-        planes = _soft_planes(image.to(_widest(image)), region, counts, options, dtype)
+        places = np.flatnonzero(labels)
+        places = places[~np.isnan(pixels.take(places))]
+        owners = regions.labels.searchsorted(labels.take(places))
+        at, region, counts = (torch.from_numpy(array).to(image.device) for array in (places, owners, levels))
+        steps = _soft_levels(image.flatten()[at].to(_widest(image)), region, counts, options, dtype)
         request = Request(statistics, int(levels.max(initial=2)), options.symmetric, True)
-        return features(soft_region_statistics(planes, region, counts, request, grouping), options.softness)
+        found = soft_region_statistics(Voxels(labels.shape, at, region), steps, counts, request, grouping)
+        return features(found, options.softness)
 
     values = soft() if options.mode == "soft" else hard()
     if options.mode == "straight_through" and image.requires_grad:
@@ -191,10 +209,8 @@ def _measure(
     return regions.labels, sizes, values
 
 
-def _soft_planes(image: Tensor, owners: Tensor, levels: Tensor, options: RegionOptions, dtype: torch.dtype) -> Tensor:
+def _soft_levels(values: Tensor, region: Tensor, levels: Tensor, options: RegionOptions, dtype: torch.dtype) -> Tensor:
     """Return soft levels. The gradient also passes through each region's lowest and highest value."""
-    inside = owners >= 0
-    values, region = image[inside], owners[inside]
     low, high = (
         values.new_zeros(len(levels)).scatter_reduce(0, region, values, extreme, include_self=False)[region]
         for extreme in ("amin", "amax")
@@ -203,5 +219,4 @@ def _soft_planes(image: Tensor, owners: Tensor, levels: Tensor, options: RegionO
     position = bins.gain * (values - bins.origin) / bins.span
     if options.levels and not options.value_range:  # a flat region has no spread to blend by
         position = position.where(low < high, position.detach().floor() + 0.5)
-    steps = soft_levels(position, top, options.softness).where(top > 0, 0)
-    return torch.zeros_like(image).masked_scatter(inside, steps)
+    return soft_levels(position, top, options.softness).where(top > 0, 0)

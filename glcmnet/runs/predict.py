@@ -59,7 +59,9 @@ def predict(
                     picture, blocks, run.class_map, files, outputs, lambda n: bar.advance(pixels, n)
                 )
                 rows += _area_rows(source, files.mask, run.classes, counts, picture.raster.grid)
-                _note_stale(files.mask, out / "probabilities" / files.overlay.with_suffix(".tif").name, probabilities)
+                earlier = [] if probabilities else [out / "probabilities" / f"{images[source]}.tif"]
+                outputs.remove(earlier)
+                _note_stale(files.mask, earlier)
             except UserError as error:
                 problems.append(str(error))
             bar.advance(done)
@@ -82,9 +84,9 @@ def _check_clipping(picture: Picture, source: Path) -> None:
         note(f"{found}, and is clipped")
 
 
-def _note_stale(mask: Path, probabilities: Path, is_rewritten: bool) -> None:
-    """Name the files that still describe an earlier mask. GDAL shows such overviews in place of the new one."""
-    for path in [Path(f"{mask}.ovr"), Path(f"{mask}.aux.xml"), *[probabilities] * (not is_rewritten)]:
+def _note_stale(mask: Path, others: list[Path]) -> None:
+    """Name the files that describe an earlier mask and are not ours to delete. GDAL shows such overviews for it."""
+    for path in [Path(f"{mask}.ovr"), Path(f"{mask}.aux.xml"), *others]:
         if path.exists():
             note(f"{path} belongs to an earlier {mask.name}: delete it")
 

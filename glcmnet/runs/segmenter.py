@@ -33,7 +33,14 @@ Architecture = str | Callable[..., Any] | None
 
 
 class Segmenter:
-    """A run's ``model``, its ``config``, its ``classes`` in label order, and its ``path``."""
+    """A trained run, as ``load_run`` and ``train`` return it.
+
+    Attributes:
+        model: the torch module. It takes plain images, also for a ``precomputed`` run.
+        classes: the names of the classes, in the order of their labels.
+        config: the run's settings.
+        path: the run folder.
+    """
 
     def __init__(
         self,
@@ -84,18 +91,25 @@ class Segmenter:
         return Symmetries(augment.flip > 0, augment.quarter_turns) if tta and augment.enabled else Symmetries()
 
     def predict(self, image: Image | Picture, *, value_range: Ends | None = None, tta: bool = False) -> Array:
-        """Return uint8 labels (H, W): indices into ``classes``, and 255 where the image has no data.
+        """Label each pixel of an image of any size.
 
         Args:
             image: a file, or an array (H, W) or (H, W, C).
             value_range: the values that stand for 0 and 1, for an image of another bit depth than training's.
             tta: average over the flips and turns that training used.
+
+        Returns:
+            uint8 labels (H, W), which are indices into ``classes``, and 255 where the image has no data.
         """
         picture = self.read(image, value_range)
         return self.predictor().labels(picture, self.symmetries(tta))
 
     def probabilities(self, image: Image | Picture, *, value_range: Ends | None = None, tta: bool = False) -> Array:
-        """Return float32 (K, H, W) that sum to 1, and NaN where the image has no data. See ``predict``."""
+        """Give each class's probability at each pixel. It takes the arguments of ``predict``.
+
+        Returns:
+            float32 (K, H, W) that sum to 1 over the K classes, and NaN where the image has no data.
+        """
         picture = self.read(image, value_range)
         shares = np.empty((len(self.classes), *picture.shape), np.float32)
         for block in self.predictor().blocks(picture, self.symmetries(tta), probabilities=True):
@@ -140,8 +154,7 @@ def load_run(
 ) -> Segmenter:
     """Load a run folder's best checkpoint. It downloads nothing and runs no code from the folder.
 
-    ``load_run("runs/cracks").predict("road.jpg")`` gives labels, and ``.model`` is the torch module. It
-    takes plain images, also for a ``precomputed`` run.
+    For example, ``load_run("runs/cracks").predict("road.jpg")`` labels an image.
 
     Args:
         path: the run folder.
@@ -149,6 +162,9 @@ def load_run(
         architecture: for a run of your own model, its class or ``"module.Class"``. For a run that
             ``save_run`` wrote, it may also be the module itself, which then gets the saved weights.
         precision: of ``predict``, as in ``train.precision``. With bf16, a few labels may change.
+
+    Returns:
+        The run, whose ``predict`` labels images and whose ``model`` is the torch module.
     """
     folder = RunFolder(Path(path))
     config = folder.config()

@@ -6,13 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import avg_pool2d
 
-from glcmnet.inference.tiles import Tiling, count_tiles, logits_in_tiles
+from glcmnet.inference.tiles import Tiling, logits_in_tiles
 
 
 def assembled(image, compute, tiling):
     """Return the whole result, having checked that the blocks come in row order and cover each pixel once."""
     blocks = list(logits_in_tiles(lambda *region: image[:, *region], image.shape[1:], compute, tiling))
-    assert len(blocks) == count_tiles(image.shape[1:], tiling)
     result, covered = torch.zeros(len(blocks[0][2]), *image.shape[1:]), torch.zeros(image.shape[1:])
     for top, left, logits in blocks:
         region = slice(top, top + logits.shape[1]), slice(left, left + logits.shape[2])

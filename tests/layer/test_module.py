@@ -161,6 +161,16 @@ def test_large_images_equal_their_tiles(stride):
     )
 
 
+@pytest.mark.parametrize("window", [7, 15, 33])
+def test_hard_maps_in_plain_torch_do_not_depend_on_its_chunks(window, monkeypatch):
+    image = torch.rand(2, 1, 19, 23)
+    options = {"mode": "hard", "levels": 4, "window": window, "stride": 2, "features": FEATURES[:-2]}
+    monkeypatch.setattr(portable, "_CHUNK", 160 * window**2)
+    wanted = GLCM(**options, backend="torch")(image.double())
+    torch.testing.assert_close(GLCM(**options)(image), wanted.float(), rtol=1e-4, atol=1e-5)
+    torch.testing.assert_close(GLCM(**options, backend="torch")(image), wanted.float(), rtol=1e-4, atol=1e-5)
+
+
 def test_back_ends_agree_on_gradients_across_tiles_and_chunks():
     image = torch.rand(2, 1, 270, 140, dtype=torch.float64, requires_grad=True)
     upstream = torch.randn(2, 12, 270, 140, dtype=torch.float64)

@@ -74,6 +74,8 @@ def test_probabilities_and_their_average_over_flips(trained, here):
     assert glcmnet("predict", trained, save(here / "a.png", image), "--out", "out", "--probabilities", "--tta") == 0
     np.testing.assert_allclose(tifffile.imread("out/probabilities/a.tif"), averaged, atol=1e-4)
     np.testing.assert_array_equal(np.asarray(Image.open("out/a.png")), averaged.argmax(0) * 255)
+    assert glcmnet("predict", trained, "a.png", "--out", "out") == 0
+    assert not (here / "out/probabilities/a.tif").exists()  # it described the mask that has been replaced
 
 
 def test_a_geotiff_keeps_its_place_and_its_gaps_and_gives_ground_areas(trained, here):
