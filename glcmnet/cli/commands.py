@@ -119,9 +119,11 @@ def compare(arguments: Namespace) -> None:
     from glcmnet.studies.plan import load_study, parse_part
 
     plan, part = load_study(arguments.study, arguments.settings), parse_part(arguments.part)
+    if arguments.jobs < 1:
+        raise UserError(f"--jobs {arguments.jobs} must be 1 or more")
     from glcmnet.studies.run import run_study
 
-    run_study(plan, part, arguments.overwrite)
+    run_study(plan, part, arguments.overwrite, arguments.jobs, arguments.modules)
 
 
 def export(arguments: Namespace) -> None:

@@ -71,7 +71,9 @@ class Stepping:
             epoch_steps=train.validate_every or (math.ceil(train.steps / 10) if train.steps else epoch),
             steps=steps,
         )
-        settings = train.model_dump(include={"loss", "lr", "optimizer", "momentum", "weight_decay", "schedule"})
+        settings = train.model_dump(
+            include={"loss", "lr", "encoder_share", "optimizer", "momentum", "weight_decay", "schedule"}
+        )
         self.task = SegmentationTask(model, list(dataset.inventory.classes), **settings)
         recorder = Recorder(self.folder, self.history, dataset.channels, dataset.depths)
         callbacks = [Reseed(config.seed), StopAtNaN(), StepBar(), *self.callbacks, recorder]
@@ -79,7 +81,7 @@ class Stepping:
             limits = {"max_steps": steps, "limit_val_batches": 1.0 if dataset.has_validation else 0}
             self.trainer = make_trainer(train, self.folder, callbacks, plugins=[self.resumption] * bool(last), **limits)
         if last:
-            self.resumption.prepare(self.trainer, last, train.lr * rate_factor(train.schedule, self.done, steps))
+            self.resumption.prepare(self.trainer, last, train.lr, rate_factor(train.schedule, self.done, steps))
 
     def fit(self) -> dict[str, Any]:
         """Train, and return what the metrics say of that."""

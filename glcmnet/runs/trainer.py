@@ -81,8 +81,8 @@ class Resumption(TorchCheckpointIO):
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def prepare(self, trainer: Trainer, last: dict[str, Any], rate: float) -> None:
-        """``rate`` is the learning rate of the next step."""
+    def prepare(self, trainer: Trainer, last: dict[str, Any], lr: float, factor: float) -> None:
+        """The next step takes ``factor`` times the full learning rate, ``lr``."""
         step, rounds, loop = last["history"][-1]["step"], len(last["history"]), trainer.fit_loop.state_dict()
         loop["epoch_progress"] = {
             part: dict.fromkeys(counts, rounds) for part, counts in loop["epoch_progress"].items()
@@ -92,7 +92,7 @@ class Resumption(TorchCheckpointIO):
             "completed": step,
         }
         loop["epoch_loop.state_dict"]["_batches_that_stepped"] = step
-        groups = [group | {"lr": rate} for group in last["optimizer"]["param_groups"]]
+        groups = [group | {"lr": group.get("initial_lr", lr) * factor} for group in last["optimizer"]["param_groups"]]
         self.content = {
             "pytorch-lightning_version": lightning.__version__,
             "state_dict": {f"model.{name}": weight for name, weight in last["model"].items()},

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -15,6 +15,8 @@ from glcmnet.runs.config.schema import FORMAT_VERSION, Config
 from glcmnet.settings import Place, Section, Seed, key, validate
 
 Overrides = Annotated[dict[str, Any], BeforeValidator(lambda given: given or {})]
+Metric = Literal["mean_iou", "mean_iou_by_image", "dice", "misclassification"]
+METRICS = get_args(Metric)
 _MOST_RUNS = 10_000
 
 
@@ -42,10 +44,9 @@ class Study(Section):
         None, "cross-validate each seed over this many folds"
     )
     split: Literal["test", "val"] = key("test", "the images to score; with `val`, test images are never scored")
-    metric: Literal["mean_iou", "mean_iou_by_image", "dice", "misclassification"] = key(
-        "mean_iou", "the score to compare"
-    )
+    metric: Metric = key("mean_iou", "the score to compare")
     lighting: dict[str, Lighting] = key({}, "name: `gain`, `gamma` and `offset`; each run is also scored in this light")
+    overfitting: bool = key(False, "also score the training images, and report how much better they do")
     reliance_runs: Annotated[int, Field(ge=0)] = key(1, "for how many runs of a variant each map is shuffled in turn")
 
     @model_validator(mode="after")

@@ -8,7 +8,7 @@ import numpy as np
 
 from glcmnet.runs.folder import RunFolder
 from glcmnet.studies.intervals import mean_interval
-from glcmnet.studies.plan import Plan, Trial
+from glcmnet.studies.plan import METRICS, Plan, Trial
 
 Row = dict[str, Any]
 
@@ -22,6 +22,8 @@ class Result:
     """By lighting; the images as they are have the name ''."""
     without_map: dict[str, dict[str, Any]]
     learned: dict[str, list[float]]
+    training: dict[str, Any] | None = None
+    """The scores of the training images."""
 
 
 def points(scores: dict[str, Any], metric: str) -> float:
@@ -38,16 +40,32 @@ def summary_rows(plan: Plan, results: list[Result]) -> list[Row]:
             for name in (variant, plan.baseline)
         )
         values, others = ([points(result.scores[light], study.metric) for result in part] for part in (own, baseline))
-        gaps = np.subtract(values, others).reshape(-1, study.folds or 1)
-        gap = (None,) * 3 if variant == plan.baseline else mean_interval(gaps)
+        gap = _paired(values, others, plan, variant)
         rows.append(
             {"condition": condition, "lighting": light, "variant": variant, "runs": len(own)}
             | {"mean": float(np.mean(values)), "sd": float(np.std(values, ddof=1)) if len(own) > 1 else None}
             | dict(zip(["difference", "low", "high"], gap, strict=True))
+            | (_overfitting(own, baseline, light, plan, variant) if study.overfitting else {})
             | {"seconds": float(np.mean([result.metrics["seconds"] for result in own]))}
             | {"stored_map_mb": float(np.mean([result.metrics["stored_map_bytes"] for result in own]) / 1e6)}
         )
     return rows
+
+
+def _paired(values: list[float], others: list[float], plan: Plan, variant: str) -> tuple[float | None, ...]:
+    """Return the mean difference from the baseline's values, and the ends of its interval."""
+    gaps = np.subtract(values, others).reshape(-1, plan.study.folds or 1)
+    return (None,) * 3 if variant == plan.baseline else mean_interval(gaps)
+
+
+def _overfitting(own: list[Result], baseline: list[Result], light: str, plan: Plan, variant: str) -> Row:
+    metric = plan.study.metric
+    values, others = (
+        [points(result.training or {}, metric) - points(result.scores[light], metric) for result in part]
+        for part in (own, baseline)
+    )
+    names = "overfit", "overfit_difference", "overfit_low", "overfit_high"
+    return dict(zip(names, (float(np.mean(values)), *_paired(values, others, plan, variant)), strict=True))
 
 
 def run_rows(results: list[Result]) -> list[Row]:
@@ -59,7 +77,8 @@ def run_rows(results: list[Result]) -> list[Row]:
             rows.append(
                 {"condition": trial.condition, "lighting": light, "variant": trial.variant}
                 | {"seed": trial.config.seed, "fold": trial.config.data.fold}
-                | {name: scores.get(name) for name in ("mean_iou", "mean_iou_by_image", "dice", "misclassification")}
+                | {name: scores.get(name) for name in METRICS}
+                | {f"training_{name}": result.training[name] for name in METRICS if result.training}
                 | {f"iou_{name}": value for name, value in scores["iou"].items()}
                 | {name: result.metrics.get(name) for name in ("steps", "best_step", "seconds")}
                 | {"run": result.folder.path.name}

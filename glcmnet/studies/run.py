@@ -2,10 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+from joblib import Parallel, delayed
 
 from glcmnet.console import UserError, console
 from glcmnet.data.inventory import Inventory, take_inventory
@@ -17,6 +20,7 @@ from glcmnet.layer.user_features import fingerprint
 from glcmnet.runs.config.loading import ADDED_IN_FORMAT_2
 from glcmnet.runs.evaluate import score_examples
 from glcmnet.runs.folder import Busy, RunFolder
+from glcmnet.runs.importing import import_named
 from glcmnet.runs.planning import RunPlan, plan_run
 from glcmnet.runs.resuming import outcome_settings
 from glcmnet.runs.segmenter import Segmenter, load_run
@@ -27,26 +31,48 @@ from glcmnet.studies.report import claim_report, write_report
 from glcmnet.studies.results import Result
 
 
-def run_study(plan: Plan, part: slice = slice(None), overwrite: bool = False) -> None:
-    """Train and measure this part's runs. Once all parts are done, write the tables and the report."""
+def run_study(
+    plan: Plan, part: slice = slice(None), overwrite: bool = False, jobs: int = 1, modules: Sequence[str] = ()
+) -> None:
+    """Train and measure this part's runs. Once all parts are done, write the tables and the report.
+
+    Several ``jobs`` train at once, each in a process of its own that imports the user's ``modules``.
+    """
     outputs, inventories = claim_report(plan.out, overwrite), dict[str, Inventory]()
     runs = [(trial, _prepare(trial, plan.study, inventories)) for trial in plan.trials]
-    for number, (trial, prepared) in list(enumerate(runs, 1))[part]:
-        folder = RunFolder.of(prepared.config)
-        try:
-            if not folder.finished:
-                console.print(f"Run {number} of {len(runs)}: {folder.path.name}")
-                run_training(prepared, resume=True, test=False)
-                folder.last.unlink(missing_ok=True)  # three times the model's size, and only for resuming
-            _measure(trial, prepared, plan.study)
-        except Busy:
-            console.print(f"{folder.path.name} is running elsewhere")
+    tasks = [(f"Run {number} of {len(runs)}", *run, plan.study) for number, run in enumerate(runs, 1)][part]
+    if jobs == 1:
+        for task in tasks:
+            _complete(*task)
+    else:
+        Parallel(jobs, batch_size=1, max_nbytes=None)(delayed(_job)(Path.cwd(), modules, *task) for task in tasks)
 
     if waiting := sum(not RunFolder.of(prepared.config).finished for _, prepared in runs):
         console.print(f"{waiting} of {len(runs)} runs are left to other parts; the last to end writes the report")
         return
     console.print(write_report(plan, [_measure(trial, prepared, plan.study) for trial, prepared in runs], outputs))
     console.print(f"The report is {plan.out / 'report.html'}")
+
+
+def _job(place: Path, modules: Sequence[str], title: str, trial: Trial, prepared: RunPlan, study: Study) -> None:
+    os.chdir(place)  # joblib keeps its processes from one study to the next
+    os.environ["TTY_COMPATIBLE"] = "0"  # or rich would draw the jobs' progress bars over each other
+    for module in modules:
+        import_named(module.removesuffix(".py"), "--import")
+    prepared.config.train.workers = prepared.config.train.workers or 0  # the jobs fill the cores
+    _complete(title, trial, prepared, study)
+
+
+def _complete(title: str, trial: Trial, prepared: RunPlan, study: Study) -> None:
+    folder = RunFolder.of(prepared.config)
+    try:
+        if not folder.finished:
+            console.print(f"{title}: {folder.path.name}")
+            run_training(prepared, resume=True, test=False)
+            folder.last.unlink(missing_ok=True)  # three times the model's size, and only for resuming
+        _measure(trial, prepared, study)
+    except Busy:
+        console.print(f"{folder.path.name} is running elsewhere")
 
 
 def _digest(content: object) -> str:
@@ -65,6 +91,8 @@ def _prepare(trial: Trial, study: Study, inventories: dict[str, Inventory]) -> R
         raise UserError(
             f"variant {trial.variant!r} has no {study.split} images to score: raise data.{study.split}_fraction"
         )
+    if study.overfitting and dataset.is_textures:
+        raise UserError("overfitting needs training images to score, and textures/ has only mosaics: drop it")
     if config.train.nodes > 1 or config.train.devices not in ("auto", 1):
         raise UserError("a study gives each run one device: drop train.devices and train.nodes, and use --part")
     config.train.devices = 1
@@ -109,4 +137,6 @@ def _measure(trial: Trial, prepared: RunPlan, study: Study) -> Result:
         scores[name] = once(f"light-{_digest(light.model_dump())}", lambda: score_in_light(segmenter(), *scored, light))  # noqa: B023
     relies = trial.repeat < study.reliance_runs
     without_map = once("without-map", lambda: score_without_each_map(segmenter(), *scored)) if relies else {}
-    return Result(trial, folder, metrics, scores, without_map, once("learned", lambda: learned_values(segmenter())))
+    learned, seen = once("learned", lambda: learned_values(segmenter())), prepared.dataset.split["train"]
+    training = once("training", lambda: score_examples(segmenter(), seen, scored[1])) if study.overfitting else None
+    return Result(trial, folder, metrics, scores, without_map, learned, training)

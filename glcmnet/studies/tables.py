@@ -17,15 +17,21 @@ def summary_cells(plan: Plan, rows: list[Row]) -> list[list[str]]:
     """Return the header and then each row."""
     labels = [name for name in ("condition", "lighting", "variant") if any(row[name] for row in rows)]
     score = f"{plan.study.split} {METRIC_NAMES[plan.study.metric]}, % ± sd"
-    lines = [[*labels, "runs", score, f"minus {plan.baseline}", "95% interval", "training, s", "stored maps, MB"]]
+    paired = [f"minus {plan.baseline}", "95% interval"]
+    overfit = [f"training minus {plan.study.split}", *paired] * plan.study.overfitting
+    lines = [[*labels, "runs", score, *paired, *overfit, "training, s", "stored maps, MB"]]
     for row in rows:
         spread = "" if row["sd"] is None else f" ± {row['sd']:.2f}"
-        gap = "" if row["difference"] is None else f"{row['difference']:+.2f}"
-        interval = "" if row["low"] is None else f"{row['low']:+.2f} to {row['high']:+.2f}"
+        cells = [str(row["runs"]), f"{row['mean']:.2f}{spread}", *_difference(row)]
+        cells += [f"{row['overfit']:+.2f}", *_difference(row, "overfit_")] if overfit else []
         costs = f"{row['seconds']:.0f}", f"{row['stored_map_mb']:.0f}"
-        names = (row[name] or "unchanged" for name in labels)
-        lines.append([*names, str(row["runs"]), f"{row['mean']:.2f}{spread}", gap, interval, *costs])
+        lines.append([*(row[name] or "unchanged" for name in labels), *cells, *costs])
     return lines
+
+
+def _difference(row: Row, prefix: str = "") -> tuple[str, str]:
+    gap, low, high = (row[prefix + name] for name in ("difference", "low", "high"))
+    return "" if gap is None else f"{gap:+.2f}", "" if low is None else f"{low:+.2f} to {high:+.2f}"
 
 
 def markdown(cells: list[list[str]]) -> str:

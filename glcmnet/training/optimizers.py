@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from glcmnet.layer.module import GLCM
+from glcmnet.models.network import EncoderDecoder
 
 OptimizerName = Literal["adam", "adamw", "sgd", "rmsprop"]
 ScheduleName = Literal["constant", "cosine"]
@@ -15,12 +16,26 @@ _WARM_UP = 0.05
 
 
 def make_optimizer(
-    name: OptimizerName, module: nn.Module, lr: float, momentum: float, weight_decay: float, fused: bool
+    name: OptimizerName,
+    module: nn.Module,
+    lr: float,
+    momentum: float,
+    weight_decay: float,
+    fused: bool,
+    encoder_share: float = 1,
 ) -> torch.optim.Optimizer:
-    """Return an optimiser whose weight decay spares GLCM layers, as it would pull their grey mix to black."""
+    """Return an optimiser whose weight decay spares GLCM layers, as it would pull their grey mix to black.
+
+    A ``GLCMNet``'s encoder learns at ``encoder_share`` of the rate.
+    """
     spared = [weight for layer in module.modules() if isinstance(layer, GLCM) for weight in layer.parameters()]
-    others = [weight for weight in module.parameters() if not any(weight is own for own in spared)]
+    bodies = [body for body in module.modules() if isinstance(body, EncoderDecoder) and encoder_share != 1]
+    slowed = [weight for body in bodies for weight in body.encoder.parameters()]
+    apart = set(spared + slowed)
+    others = [weight for weight in module.parameters() if weight not in apart]
     groups = [{"params": others, "weight_decay": weight_decay}, {"params": spared, "weight_decay": 0.0}]
+    if slowed:
+        groups.append({"params": slowed, "weight_decay": weight_decay, "lr": lr * encoder_share})
     if name == "sgd":
         return torch.optim.SGD(groups, lr, momentum)
     if name == "rmsprop":

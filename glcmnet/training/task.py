@@ -44,6 +44,7 @@ class SegmentationTask(LightningModule):
         weight_decay: not applied to GLCM layers.
         schedule: "constant", or "cosine", which warms up for 5% of the Trainer's steps and then falls to 0.
         ignore_index: the label of pixels that count in neither loss nor scores; 255 if unset.
+        encoder_share: the share of the learning rate at which a ``GLCMNet``'s encoder learns.
 
     Shape:
         A batch is ``(images, labels)``, or a dict with ``image`` and ``mask``. Images are (N, C, H, W),
@@ -63,6 +64,7 @@ class SegmentationTask(LightningModule):
         weight_decay: float = 0.0,
         schedule: ScheduleName = "constant",
         ignore_index: int | None = None,
+        encoder_share: float = 1.0,
     ) -> None:
         super().__init__()
         self.classes = [f"class_{k}" for k in range(classes)] if isinstance(classes, int) else list(map(str, classes))
@@ -88,7 +90,7 @@ class SegmentationTask(LightningModule):
         # Plain values only, so that loading a checkpoint runs no code.
         plain = {"classes": self.classes, "loss": loss if isinstance(loss, str) else None, "lr": float(lr)}
         plain |= {"optimizer": optimizer, "momentum": float(momentum), "weight_decay": float(weight_decay)}
-        plain |= {"schedule": schedule, "ignore_index": ignore_index}
+        plain |= {"schedule": schedule, "ignore_index": ignore_index, "encoder_share": float(encoder_share)}
         self.save_hyperparameters(plain | ({"model": self.model.description()} if type(self.model) is GLCMNet else {}))
 
     def forward(self, images: Tensor) -> Tensor:
@@ -100,7 +102,7 @@ class SegmentationTask(LightningModule):
     def configure_optimizers(self) -> Any:
         given, fused = self.hparams, not self.trainer.gradient_clip_val  # Lightning cannot clip for a fused step
         optimizer = make_optimizer(
-            given["optimizer"], self, given["lr"], given["momentum"], given["weight_decay"], fused
+            given["optimizer"], self, given["lr"], given["momentum"], given["weight_decay"], fused, given["encoder_share"]
         )
         steps: float = self.trainer.max_steps
         if given["schedule"] == "cosine" and self.trainer.max_epochs not in (None, -1):

@@ -21,6 +21,7 @@ ADDED_IN_FORMAT_2: Settings = {
     "model.map_gain": 1.0,
     "glcm.stages": [],
     "glcm.stage_options": {},
+    "train.encoder_share": 1.0,
 }
 """The values with which these keys do what format 1 did."""
 

@@ -139,6 +139,7 @@ class Train(Section):
     loss: Literal["dice", "ce", "dice+ce"] = key("dice", "Dice, cross-entropy or their sum")
     optimizer: Literal["adam", "adamw", "sgd", "rmsprop"] = key("adam", "the optimiser")
     lr: Annotated[float, Field(gt=0)] = key(1e-3, "learning rate")
+    encoder_share: Annotated[float, Field(gt=0)] = key(1.0, "the share of that rate at which the encoder learns")
     momentum: Fraction = key(0.9, "SGD's momentum, RMSprop's decay or Adam's first beta")
     weight_decay: Annotated[float, Field(ge=0)] = key(0.0, "weight decay, not applied to the GLCM layer")
     schedule: Literal["constant", "cosine"] = key("constant", "`cosine` warms up for 5% of the steps, then falls to 0")
