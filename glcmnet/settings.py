@@ -41,6 +41,12 @@ class Section(BaseModel):
         return {} if given is None else given
 
 
+def fill_unset(section: Section, values: Mapping[str, Any]) -> None:
+    """Replace the defaults of the keys that the user did not give."""
+    for name in values.keys() - section.model_fields_set:
+        setattr(section, name, values[name])
+
+
 def keys_of(schema: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
     """Yield each dotted key of a schema, with its field."""
     for name, field in schema.model_fields.items():

@@ -1,4 +1,5 @@
 # Karabağ et al. 2019: the 15-layer network on patch pairs, with Adam.
+format_version: 1   # keys that are left out keep the defaults of 0.1.0
 data: {root: data/randen/a, sampling: patch_pairs, val_fraction: 0}
 augment: {enabled: false}
 model: {architecture: patchnet, arguments: {layers: 15}}

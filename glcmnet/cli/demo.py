@@ -10,22 +10,23 @@ from einops import rearrange
 from glcmnet.cli.printing import print_scores
 from glcmnet.console import UserError, console
 from glcmnet.data.mosaics import mosaic
-from glcmnet.data.options import Augmentation
+from glcmnet.data.options import NO_AUGMENTATION
 from glcmnet.data.pictures import Picture
 from glcmnet.io.images import array_raster, open_image
 from glcmnet.io.outputs import Outputs
 from glcmnet.plots.figures import contact_sheet, save_figure
 from glcmnet.plots.overlays import overlay, preview, save_picture
-from glcmnet.runs.config.loading import make_config
+from glcmnet.runs.config.loading import make_config, merged
 from glcmnet.runs.config.reading import Settings
 from glcmnet.runs.folder import RunFolder
+from glcmnet.runs.resuming import compose_config
 from glcmnet.runs.segmenter import load_run
 from glcmnet.runs.training import run_training
 
 TEXTURES = ("brick", "grass", "gravel")
 _PARTS = {"train": (slice(0, 256), 160), "val": (slice(256, 384), 12), "test": (slice(384, 512), 24)}
 """The rows of the textures that each split is cut from, and its number of mosaics."""
-_LIGHT = Augmentation(perspective=0, brightness=0.12, contrast=0.3, tint=0.3)
+_LIGHT = NO_AUGMENTATION.model_copy(update={"flip": 0.5, "brightness": 0.12, "contrast": 0.3, "tint": 0.3})
 _RECIPE: Settings = {
     "data": {"classes": {name: number for number, name in enumerate(TEXTURES)}, "crop": 96},
     "augment": {"perspective": 0, "tint": 0.1},
@@ -38,10 +39,10 @@ _RECIPE: Settings = {
 def run_demo(settings: Settings, overwrite: bool) -> None:
     out = make_config(settings).out or Path("runs/demo")
     root, folder = out / "demo-data", RunFolder(out)
-    config = make_config(_RECIPE, {"data.root": root, "data.cache": root / ".cache"}, settings, {"out": out})
+    given = merged(_RECIPE, {"data.root": root, "data.cache": root / ".cache"}, settings, {"out": out})
     if folder.started and not overwrite and not root.is_dir():
         raise UserError(f"{out} holds another run: choose another --out")
-    outputs = Outputs(overwrite, home=out)
+    config, outputs = compose_config(None, given, resume=not overwrite), Outputs(overwrite, home=out)
     if folder.finished:  # 0.1.0 kept no ledger
         outputs.adopt([out / "demo.png", *root.glob("*/*/[0-9][0-9][0-9].png")], out / "demo.png")
     outputs.claim(out / "demo.png")

@@ -46,11 +46,11 @@ class DataOptions(Section):
     )
     bands: Bands | None = key(None, "channels to keep, from 0; all but alpha if unset")
     resize: tuple[Side, Side] | None = key(None, "[height, width] to which images are scaled on loading")
-    crop: Side = key(256, "side of a training sample")
+    crop: Side = key(128, "side of a training sample; adapts")
     crops: Literal["auto", "anywhere", "on_labels"] = key(
         "auto", "where crops are drawn; `auto` takes `on_labels` if under half of the pixels have a label"
     )
-    boundary_share: Share = key(0.0, "share of crops that are redrawn until they hold two classes")
+    boundary_share: Share = key(0.0, "share of crops that are redrawn until they hold two classes; adapts")
     sampling: Literal["mosaics", "patch_pairs"] = key("mosaics", "how samples are made from `textures/`")
     split: Place | None = key(None, "a JSON or CSV file that lists the images of each split, or of each fold")
     val_fraction: Fraction = key(
@@ -112,17 +112,17 @@ class DataOptions(Section):
 
 class Augmentation(Section):
     enabled: bool = key(True, "false turns off everything below")
-    flip: Share = key(0.5, "chance of a left-right flip")
-    quarter_turns: bool = key(False, "turn by a random multiple of 90°")
-    perspective: Share = key(0.5, "chance of a perspective warp")
+    flip: Share = key(0.5, "chance of a left-right flip; adapts")
+    quarter_turns: bool = key(True, "turn by a random multiple of 90°; adapts")
+    perspective: Share = key(0.0, "chance of a perspective warp")
     distortion: Share = key(0.5, "how far the warp moves corners, in half sides")
-    affine: Share = key(0.0, "chance of a change of scale and angle")
-    scale: Share = key(0.2, "its largest change of scale, as a natural logarithm")
-    rotation: Annotated[float, Field(ge=0, le=180)] = key(10.0, "its largest angle, in degrees")
-    brightness: Share = key(0.0, "largest shift of brightness")
-    contrast: Share = key(0.0, "largest change of contrast, as a natural logarithm")
-    tint: Share = key(0.0, "largest change of each channel's gain, as a natural logarithm")
+    affine: Share = key(0.3, "chance of a change of scale and angle")
+    scale: Share = key(0.25, "its largest change of scale, as a natural logarithm")
+    rotation: Annotated[float, Field(ge=0, le=180)] = key(20.0, "its largest angle, in degrees; adapts")
+    brightness: Share = key(0.08, "largest shift of brightness")
+    contrast: Share = key(0.2, "largest change of contrast, as a natural logarithm")
+    tint: Share = key(0.05, "largest change of each channel's gain, as a natural logarithm")
     sharpness: Share = key(0.0, "largest blur or sharpening; 1 is a whole 3×3 blur")
 
 
-NO_AUGMENTATION = Augmentation(flip=0, perspective=0)
+NO_AUGMENTATION = Augmentation(flip=0, quarter_turns=False, affine=0, brightness=0, contrast=0, tint=0, sharpness=0)

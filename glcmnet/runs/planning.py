@@ -12,6 +12,7 @@ from glcmnet.data.pictures import Picture
 from glcmnet.data.ranges import unit_range
 from glcmnet.data.split import saved_names
 from glcmnet.io.images import array_raster
+from glcmnet.runs.budget import describe_plan, fill_plan
 from glcmnet.runs.building import build_layers
 from glcmnet.runs.checkpoints import load_checkpoint
 from glcmnet.runs.config.schema import Config
@@ -28,15 +29,15 @@ class RunPlan:
     notes: list[str]
 
     def announce(self) -> None:
-        """Print how the data is split and read, what is skipped, and any advice."""
+        """Print how the data is split, read and trained on, what is skipped, and any advice."""
         data, sizes = self.config.data, ", ".join(f"{name} {len(part)}" for name, part in self.dataset.split.items())
         lines = [f"Split: {self.dataset.how_split}. Images: {sizes}."]
         if data.ignore:
             lines.append(f"Mask values without a label: {', '.join(map(str, data.ignore))}.")
         if data.value_range:
             lines.append("Pixel values from {:.6g} to {:.6g} become 0 to 1.".format(*data.value_range))
-        if data.crops == "on_labels" and not self.config.is_fitted:
-            lines.append("Crops are drawn around labelled pixels, equally often for each class.")
+        if not self.config.is_fitted:
+            lines += describe_plan(self.config, self.dataset)
         console.print("\n".join(lines))
         note_skipped(self.dataset.skipped)
         for advice in self.notes:
@@ -59,6 +60,8 @@ def plan_run(config: Config, resumed: RunFolder | None = None, inventory: Invent
         seen = {digest[:16] for digest in earlier.split()["train"].values()} if earlier and earlier.started else set()
         dataset = load_dataset(data, config.seed, inventory=inventory, seen=seen)
     config.data = dataset.options
+    if not config.is_fitted:
+        fill_plan(config, dataset)
     if not (resumed or config.model.init or config.glcm.planes or dataset.is_colour) and dataset.channels == 3:
         config.glcm.planes = "each"  # three bands are not red, green and blue unless the files say so
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from glcmnet.console import UserError
-from glcmnet.runs.config.loading import CONFIG_FILE, flatten, make_config, read_settings
+from glcmnet.console import UserError, note
+from glcmnet.runs.config.loading import CONFIG_FILE, flatten, make_config, merged, read_settings
 from glcmnet.runs.config.reading import Settings
 from glcmnet.runs.config.schema import Config, names_code
 from glcmnet.runs.folder import RunFolder
@@ -19,7 +19,7 @@ _LENGTHS = {"train.epochs", "train.steps"}
 
 def compose_config(file: Path | None, overrides: Settings, resume: bool = False, overwrite: bool = False) -> Config:
     """Return the config of a file and its overrides. When resuming, the run's own config lies under both."""
-    given, source = (read_settings(file) if file else {}) | overrides, file or "the config"
+    given, source = merged(read_settings(file) if file else {}, overrides), file or "the config"
     config = make_config(given, source=source)
     if file and file.name == CONFIG_FILE and RunFolder(file.parent).started and "out" not in overrides:
         if resume:  # the run may have been copied or moved since it wrote its place
@@ -48,10 +48,12 @@ def changed_settings(folder: RunFolder, config: Config) -> dict[str, str]:
 
 
 def check_same_run(folder: RunFolder, config: Config, split: "Split") -> None:
-    """Refuse to continue with other settings or data. Only a constant learning rate lets a run grow."""
-    free = {"data.bands"} | (_LENGTHS if config.train.schedule == "constant" else set())  # bands show in the digests
-    if changed := [change for name, change in changed_settings(folder, config).items() if name not in free]:
+    """Refuse to continue with other settings or data. Only the length may change."""
+    changes, free = changed_settings(folder, config), {"data.bands"} | _LENGTHS  # bands show in the digests
+    if changed := [change for name, change in changes.items() if name not in free]:
         raise UserError(f"cannot resume {folder.path}: {'; '.join(changed)}. Restore that, or choose another --out")
+    if changes.keys() & _LENGTHS and config.train.schedule != "constant":
+        note("the learning rate now follows the curve of the new length, so a fresh run of that length will differ")
     stored = folder.split()
     for name, examples in split.items():
         for example in examples:

@@ -46,7 +46,7 @@ class Stepping:
             dataset, self.cache, config.augment, config.seed, layers.get("in_model", ()), config.glcm.stride
         )
         epoch = math.ceil(len(samples[0]) / (train.batch_size * self.processes))
-        steps = train.steps or train.epochs * epoch
+        steps = train.steps or (train.epochs or 0) * epoch
         self.history: History = last["history"] if last else []
         self.done = self.history[-1]["step"] if last else 0
         if self.done > steps:

@@ -15,7 +15,7 @@ from glcmnet.models.segmentation import SegmentationModel
 from glcmnet.models.transfer import start_from
 from glcmnet.runs.building import build_model
 from glcmnet.runs.checkpoints import load_checkpoint, restore_weights
-from glcmnet.runs.config.loading import flatten
+from glcmnet.runs.config.loading import merged
 from glcmnet.runs.config.schema import FORMAT_VERSION, Config
 from glcmnet.runs.evaluate import sample_overlays, score_examples
 from glcmnet.runs.fitting import Fitting
@@ -55,8 +55,8 @@ def train(
     if resume and overwrite:
         raise UserError("resume continues a run and overwrite replaces it: choose one")
     file = Path(config) if isinstance(config, str | PathLike) else None
-    content = config.model_dump() if isinstance(config, Config) else config if isinstance(config, Mapping) else {}
-    composed = compose_config(file, flatten(content) | flatten(sections), resume, overwrite)
+    content = config.given() if isinstance(config, Config) else config if isinstance(config, Mapping) else {}
+    composed = compose_config(file, merged(content, sections), resume, overwrite)
     folder = RunFolder.of(composed)
     metrics = run_training(composed, resume, overwrite, callbacks=callbacks, config_file=file)
     if torch.distributed.is_available() and torch.distributed.is_initialized():

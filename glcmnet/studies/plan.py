@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BeforeValidator, Field, model_validator
 
 from glcmnet.console import UserError
-from glcmnet.runs.config.loading import flatten, make_config, read_settings
+from glcmnet.runs.config.loading import FORMAT_1_DEFAULTS, flatten, make_config, read_settings
 from glcmnet.runs.config.reading import Settings, read_yaml
 from glcmnet.runs.config.schema import FORMAT_VERSION, Config
 from glcmnet.settings import Place, Section, Seed, key, validate
@@ -87,6 +87,7 @@ def load_study(path: Path, flags: Settings | None = None) -> Plan:
     study = validate(Study, read_yaml(path) | ({"out": flags.pop("out")} if "out" in flags else {}), path)
     out = study.out or Path("runs") / path.stem
     base = read_settings(path.parent / study.base) if isinstance(study.base, Path) else study.base
+    era = FORMAT_1_DEFAULTS if study.format_version == 1 else {}
     seeds = range(study.seeds) if isinstance(study.seeds, int) else study.seeds
     conditions = study.conditions or {"": {}}
     if len(seeds) * (study.folds or 1) * len(conditions) * len(study.variants) > _MOST_RUNS:
@@ -101,7 +102,7 @@ def load_study(path: Path, flags: Settings | None = None) -> Plan:
             drawn["seed"] = own = seed + study.seed_shifts.get(variant, 0)
             name = "-".join(filter(None, [condition, variant, f"seed{own}", f"fold{fold}" if study.folds else ""]))
             drawn["out"] = out / "runs" / re.sub(r"[^\w+-]+", "_", name)[-120:]
-            layers = base, study.overrides, conditions[condition], study.variants[variant], flags, drawn
+            layers = era, base, study.overrides, conditions[condition], study.variants[variant], flags, drawn
             config = make_config(*layers, source=f"{path}, variant {variant!r}")
             config.data.location()
             trials.append(Trial(condition, variant, repeat, config))

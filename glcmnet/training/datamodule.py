@@ -19,6 +19,7 @@ from glcmnet.data.options import Augmentation, DataOptions
 from glcmnet.data.samples import Samples, WholeImages, draw_sample
 from glcmnet.data.sampling import make_cache, make_samples
 from glcmnet.data.split import describe_split
+from glcmnet.data.tailoring import tailor
 from glcmnet.layer.module import GLCM
 from glcmnet.settings import validate
 from glcmnet.training.task import images_and_labels
@@ -76,6 +77,7 @@ class SegmentationData(LightningDataModule):
             for advice in self.dataset.notes:
                 note(advice)
             cache, self.augment = make_cache(self.dataset), validate(Augmentation, augment or {}, "augment")
+            tailor(self.dataset, self.augment)
             train, val = make_samples(
                 self.dataset, cache, self.augment, seed, [glcm] if isinstance(glcm, GLCM) else glcm
             )

@@ -102,7 +102,13 @@ class SegmentationTask(LightningModule):
     def configure_optimizers(self) -> Any:
         given, fused = self.hparams, not self.trainer.gradient_clip_val  # Lightning cannot clip for a fused step
         optimizer = make_optimizer(
-            given["optimizer"], self, given["lr"], given["momentum"], given["weight_decay"], fused, given["encoder_share"]
+            given["optimizer"],
+            self,
+            given["lr"],
+            given["momentum"],
+            given["weight_decay"],
+            fused,
+            given["encoder_share"],
         )
         steps: float = self.trainer.max_steps
         if given["schedule"] == "cosine" and self.trainer.max_epochs not in (None, -1):

@@ -25,6 +25,18 @@ ADDED_IN_FORMAT_2: Settings = {
 }
 """The values with which these keys do what format 1 did."""
 
+FORMAT_1_DEFAULTS: Settings = ADDED_IN_FORMAT_2 | {
+    "data.crop": 256,
+    "data.boundary_share": 0.0,
+    **{"augment.flip": 0.5, "augment.quarter_turns": False, "augment.perspective": 0.5},
+    **{"augment.affine": 0.0, "augment.scale": 0.2, "augment.rotation": 10.0},
+    **{f"augment.{name}": 0.0 for name in ("brightness", "contrast", "tint", "sharpness")},
+    **{"model.decoder": "unet++", "model.widths": [16, 32, 64, 128, 256]},
+    **{"train.epochs": 120, "train.batch_size": 8, "train.loss": "dice"},
+    **{"train.lr": 1e-3, "train.schedule": "constant"},
+}
+"""What the keys that a format 1 config leaves out stand for."""
+
 
 def flatten(settings: Mapping[str, Any]) -> Settings:
     """Spell a config's nested sections as dotted keys."""
@@ -39,10 +51,21 @@ def flatten(settings: Mapping[str, Any]) -> Settings:
 
 def read_settings(path: Path) -> Settings:
     """Return the dotted settings of a config file of any format."""
-    settings = flatten(read_yaml(path))
+    return _upgraded(flatten(read_yaml(path)))
+
+
+def _upgraded(settings: Settings) -> Settings:
     if settings.get("format_version") == 1:
-        return ADDED_IN_FORMAT_2 | settings | {"format_version": FORMAT_VERSION}
+        return FORMAT_1_DEFAULTS | settings | {"format_version": FORMAT_VERSION}
     return settings
+
+
+def merged(*layers: Mapping[str, Any]) -> Settings:
+    """Return nested or dotted settings as one. Later ones win, and their epochs win over earlier steps."""
+    given: Settings = {}
+    for layer in map(flatten, layers):
+        given |= {"train.steps": None} | layer if layer.get("train.epochs") else layer
+    return _upgraded(given)
 
 
 def make_config(*layers: Mapping[str, Any], source: object = "the config") -> Config:
@@ -51,7 +74,7 @@ def make_config(*layers: Mapping[str, Any], source: object = "the config") -> Co
     >>> make_config({"glcm": {"levels": 8}}, {"glcm.source": "precomputed"}).glcm.levels
     8
     """
-    given = {name: value for layer in layers for name, value in flatten(layer).items()}
+    given = merged(*layers)
     nested: Settings = {}
     for dotted, value in (_implied(given, source) | given).items():
         section, dot, name = dotted.partition(".")

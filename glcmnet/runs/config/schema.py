@@ -36,7 +36,7 @@ class Model(Section):
     init: Place | None = key(None, "an earlier run whose weights to start from, with its `model` and `glcm` settings")
     decoder: Literal["unet++", "unet"] = key("unet++", "nested dense skips, or plain ones")
     widths: Annotated[list[Count], Field(min_length=2)] = key(
-        [16, 32, 64, 128, 256], "decoder channels for each encoder stage, finest first; fewer widths drop deep stages"
+        [16, 32, 64, 128], "decoder channels for each encoder stage, finest first; fewer widths drop deep stages"
     )
     deep_supervision: bool = key(False, "also train a head on each finest decoder node")
     new_filters: Literal["zero", "random"] = key("zero", "how the first convolution's filters for the maps start")
@@ -130,19 +130,21 @@ class Glcm(Layer):
 
 
 class Train(Section):
-    epochs: Count = key(120, "passes over the training images, with one crop of each")
-    steps: Count | None = key(None, "optimiser steps; replaces `epochs`")
+    epochs: Count | None = key(None, "passes over the training images, with one crop of each")
+    steps: Count | None = key(None, "optimiser steps; replaces `epochs`, and adapts if both are unset")
     validate_every: Count | None = key(
-        None, "steps between validations and checkpoints; an epoch, or a tenth of `steps`, if unset"
+        None, "steps between validations and checkpoints; an epoch, or a tenth of the `steps` you give, if unset"
     )
-    batch_size: Count = key(8, "samples in a step, on each device")
-    loss: Literal["dice", "ce", "dice+ce"] = key("dice", "Dice, cross-entropy or their sum")
+    batch_size: Count = key(8, "samples in a step, on each device; adapts")
+    loss: Literal["dice", "ce", "dice+ce"] = key("dice+ce", "Dice, cross-entropy or their sum")
     optimizer: Literal["adam", "adamw", "sgd", "rmsprop"] = key("adam", "the optimiser")
-    lr: Annotated[float, Field(gt=0)] = key(1e-3, "learning rate")
-    encoder_share: Annotated[float, Field(gt=0)] = key(1.0, "the share of that rate at which the encoder learns")
+    lr: Annotated[float, Field(gt=0)] = key(2e-3, "learning rate; adapts")
+    encoder_share: Annotated[float, Field(gt=0)] = key(0.25, "the share of that rate for the encoder; adapts")
     momentum: Fraction = key(0.9, "SGD's momentum, RMSprop's decay or Adam's first beta")
     weight_decay: Annotated[float, Field(ge=0)] = key(0.0, "weight decay, not applied to the GLCM layer")
-    schedule: Literal["constant", "cosine"] = key("constant", "`cosine` warms up for 5% of the steps, then falls to 0")
+    schedule: Literal["constant", "cosine"] = key(
+        "cosine", "`cosine` warms up for 5% of the steps, then falls to 0; adapts"
+    )
     precision: Precision = key("auto", "`auto` takes bf16 where the hardware has it, and 32 elsewhere")
     accelerator: Literal["auto", "cpu", "cuda", "mps"] = key("auto", "the kind of device")
     devices: Count | list[int] | Literal["auto"] = key("auto", "how many devices on each node, or which")
@@ -183,6 +185,12 @@ class Config(Section):
         if self.model.init and self.is_fitted:
             raise ValueError(f"{name} is fitted afresh each time: drop model.init")
         return self
+
+    def given(self) -> dict[str, Any]:
+        """Return the settings without the defaults, which may still adapt to the data."""
+        return {
+            name: value.model_dump(exclude_unset=True) if isinstance(value, Section) else value for name, value in self
+        }
 
     @property
     def is_fitted(self) -> bool:
