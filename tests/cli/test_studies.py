@@ -92,6 +92,19 @@ def test_forests_are_compared_over_seeds_and_folds(here, study):
     assert float(rows(here / "runs/study/results.csv")[1]["high"]) == pytest.approx(mean_interval(gaps)[2])
 
 
+def test_jobs_give_the_scores_of_one_process_and_overfitting_is_the_gap_to_training(here, study, fails):
+    base = {"data.root": "data", "model": {"architecture": "forest", "arguments": {"trees": 3}}, "glcm.window": 7}
+    variants = {"filters": {"glcm.source": "none"}, "maps": {}}
+    file = study(base=base, seeds=1, lighting={}, reliance_runs=0, overfitting=True, variants=variants)
+    assert glcmnet("compare", file, "--out", "one") == glcmnet("compare", file, "--out", "two", "--jobs", 2) == 0
+    one, two = ([row | {"seconds": 0} for row in rows(here / name / "runs.csv")] for name in ("one", "two"))
+    assert one == two
+    assert glcmnet("evaluate", here / "one/runs" / one[1]["run"], "--split", "train", "--out", "train") == 0
+    gap = read_yaml(here / "train/metrics.json")["train"]["mean_iou"] - float(one[1]["mean_iou"])
+    assert float(rows(here / "one/results.csv")[1]["overfit"]) == pytest.approx(100 * gap)
+    assert "--jobs 0" in fails("compare", file, "--jobs", 0)
+
+
 def test_only_runs_whose_settings_or_data_changed_are_redone(here, study, trainings):
     small = {"seeds": 1, "lighting": {}, "split": "val", "reliance_runs": 0}
     for levels, total in [(8, 2), (16, 3), (8, 3)]:
