@@ -1,6 +1,6 @@
 """Check the conventions against IBSI's digital phantom and pyradiomics' baseline, and against pyradiomics itself.
 
-python experiments/radiomics.py FOLDER [PYTHON]. docs/regions.md says what FOLDER holds. PYTHON is that of an
+python experiments/radiomics.py FOLDER [PYTHON]. docs/radiomics.md says what FOLDER holds. PYTHON is that of an
 environment with pyradiomics, which then gets 300 random regions too.
 """
 
@@ -18,7 +18,7 @@ from scipy import ndimage
 from glcmnet import region_features
 from glcmnet.io.volumes import read_volume
 
-MANUAL = (Path(__file__).parents[1] / "docs/regions.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).parents[1] / "docs/radiomics.md").read_text(encoding="utf-8")
 NAMES = re.findall(
     r"^\| `(\w+)` \| ([A-Za-z 12]*?) ?\| (\w*) ?\|$", MANUAL.partition("## Feature names")[2], re.MULTILINE
 )

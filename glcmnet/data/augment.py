@@ -75,15 +75,16 @@ def draw_light(random: Generator, channels: int) -> Array:
     return random.uniform(-1, 1, 3 + channels).astype(np.float32)
 
 
-def relight(images: Tensor, lights: Tensor, augment: Augmentation) -> Tensor:
-    """Return images (N, C, H, W) in the light that ``draw_light`` drew for each."""
+def relight(images: Tensor, lights: Tensor, augment: Augmentation, halo: int = 0) -> Tensor:
+    """Return images (N, C, H, W) in the light that ``draw_light`` drew for each, whatever their ``halo`` shows."""
     sharpness, contrast, brightness, tints = lights[..., None, None].split([1, 1, 1, images.shape[1]], dim=1)
     if augment.sharpness:
         blurred = avg_pool2d(images, 3, 1, 1, count_include_pad=False)
         images = images.lerp(blurred.where(~blurred.isnan(), images), sharpness * augment.sharpness)
     if augment.contrast or augment.brightness:
         # Row by row first, so that a sample's mean is rounded alike in a batch of any size.
-        mean = images.nansum(3).sum((1, 2)) / (~images.isnan()).sum((1, 2, 3))
+        inner = images[..., halo : -halo or None, halo : -halo or None]
+        mean = inner.nansum(3).sum((1, 2)) / (~inner.isnan()).sum((1, 2, 3))
         mean = mean[:, None, None, None]
         images = (images - mean) * (contrast * augment.contrast).exp() + (mean + brightness * augment.brightness)
     if augment.tint:

@@ -119,7 +119,7 @@ class Augmentation(Section):
     affine: Share = key(0.3, "chance of a change of scale and angle")
     scale: Share = key(0.25, "its largest change of scale, as a natural logarithm")
     rotation: Annotated[float, Field(ge=0, le=180)] = key(20.0, "its largest angle, in degrees; adapts")
-    brightness: Share = key(0.08, "largest shift of brightness")
+    brightness: Share = key(0.08, "largest shift of brightness; adapts")
     contrast: Share = key(0.2, "largest change of contrast, as a natural logarithm")
     tint: Share = key(0.05, "largest change of each channel's gain, as a natural logarithm")
     sharpness: Share = key(0.0, "largest blur or sharpening; 1 is a whole 3×3 blur")

@@ -131,7 +131,7 @@ class Crops(Samples):
 
     def finish(self, sent: dict[str, Any]) -> Batch:
         images = render(sent["image"], self.size + 2 * self.halo, "bicubic", torch.nan, self.cache.reader.channels)
-        images = relight(images, sent["light"], self.augment)
+        images = relight(images, sent["light"], self.augment, self.halo)
         if "maps" in sent:
             images = torch.cat([images, render(sent["maps"], self.size, "bilinear", 0)], dim=1)
         labels = render(sent["mask"], self.size, "nearest", IGNORED)[:, 0].long()

@@ -3,10 +3,15 @@
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from glcmnet.data.dataset import LabelledSet
 from glcmnet.data.directions import telling_directions
 from glcmnet.data.options import Augmentation
+from glcmnet.data.pictures import Picture
+from glcmnet.data.ranges import unit_range
+from glcmnet.io.images import array_raster
 from glcmnet.settings import fill_unset
 
 _CROP_STEP = 16
@@ -16,6 +21,15 @@ _MOSAIC_CROP = 96
 _MOSAIC_CHANGES = {"flip": 0.0, "quarter_turns": False, "affine": 0.5, "scale": 0.12, "rotation": 6.0}
 _MOSAIC_CHANGES |= {"brightness": 0.06, "contrast": 0.12, "tint": 0.0, "sharpness": 0.3}
 """Small, as a texture's direction and scale may be all that tells it from another."""
+
+
+def unit_samples(dataset: LabelledSet) -> list[Tensor]:
+    """Return some pixels (C, n, 1) of each training image, in 0..1."""
+    rasters = [array_raster(sample) for sample in dataset.training_samples() if len(sample)]
+    return [
+        Picture(raster, unit_range(raster, dataset.reader.value_range, "an image", clip=True), dataset.channels)[:]
+        for raster in rasters
+    ]
 
 
 def tailor(dataset: LabelledSet, augment: Augmentation) -> None:
@@ -30,6 +44,9 @@ def tailor(dataset: LabelledSet, augment: Augmentation) -> None:
     has_rare_class = pixels[pixels > 0].min() < _RARE * pixels.sum()
     crop = min(options.crop, int(np.ceil(longer_side / _CROP_STEP)) * _CROP_STEP)
     fill_unset(options, {"crop": crop, "boundary_share": 0.5 * (has_rare_class and options.crops == "anywhere")})
+    # In flat images, the usual shift of brightness would be larger than any difference between the classes.
+    spread = float(torch.cat(unit_samples(dataset), dim=1).std(1, correction=0).mean())
+    fill_unset(augment, {"brightness": round(min(augment.brightness, spread), 3)})
     if augment.enabled and not {"flip", "quarter_turns"} <= augment.model_fields_set:
         upright, slanted = telling_directions(train, dataset.reader)
         kept: dict[str, Any] = {"quarter_turns": False, "rotation": 6.0} if upright or slanted else {}

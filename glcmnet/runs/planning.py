@@ -8,10 +8,8 @@ from glcmnet.console import UserError, console, note, note_skipped
 from glcmnet.data.dataset import LabelledSet, load_dataset
 from glcmnet.data.inventory import Inventory, take_inventory
 from glcmnet.data.levels import flatness_note, level_shares
-from glcmnet.data.pictures import Picture
-from glcmnet.data.ranges import unit_range
 from glcmnet.data.split import saved_names
-from glcmnet.io.images import array_raster
+from glcmnet.data.tailoring import unit_samples
 from glcmnet.runs.budget import describe_plan, fill_plan
 from glcmnet.runs.building import build_layers
 from glcmnet.runs.checkpoints import load_checkpoint
@@ -52,12 +50,10 @@ def plan_run(config: Config, resumed: RunFolder | None = None, inventory: Invent
         dataset = _resumed_data(config, resumed)
     else:
         inventory = inventory or take_inventory(data)
-        if config.model.architecture == "forest" and {found.depth for found in inventory.inspections.values()} != {
-            "8-bit"
-        }:
+        depths = {found.depth for found in inventory.inspections.values()}
+        if config.model.architecture == "forest" and depths != {"8-bit"}:
             data.value_range = data.value_range or "auto"
-        earlier = config.model.init and RunFolder(config.model.init)
-        seen = {digest[:16] for digest in earlier.split()["train"].values()} if earlier and earlier.started else set()
+        seen = RunFolder(config.model.init).trained_images() if config.model.init else None
         dataset = load_dataset(data, config.seed, inventory=inventory, seen=seen)
     config.data = dataset.options
     if not config.is_fitted:
@@ -66,11 +62,7 @@ def plan_run(config: Config, resumed: RunFolder | None = None, inventory: Invent
         config.glcm.planes = "each"  # three bands are not red, green and blue unless the files say so
 
     samples: Any = [sample for sample in dataset.training_samples() if len(sample)]
-    ends = [unit_range(array_raster(sample), dataset.reader.value_range, "an image", clip=True) for sample in samples]
-    floats = [
-        Picture(array_raster(sample), own, dataset.channels)[:] for sample, own in zip(samples, ends, strict=True)
-    ]
-    shares = level_shares(build_layers(config.glcm, dataset.channels)[0], floats)
+    shares = level_shares(build_layers(config.glcm, dataset.channels)[0], unit_samples(dataset))
     notes = [*dataset.notes, *config.glcm.notes(), flatness_note(shares, samples, "data.value_range")]
     return RunPlan(config, dataset, shares, list(filter(None, notes)))
 

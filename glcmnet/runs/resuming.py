@@ -62,7 +62,7 @@ def check_same_run(folder: RunFolder, config: Config, split: "Split") -> None:
             if (
                 not stored[name]
                 .get(example.name, "")
-                .startswith(example.digest[:16] if is_drawn else example.fingerprint)
+                .startswith(example.image_key if is_drawn else example.fingerprint)
             ):
                 raise UserError(
                     f"cannot resume {folder.path}: its data has changed, at {example.name}. "

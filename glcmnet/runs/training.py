@@ -51,6 +51,9 @@ def train(
         resume: continue the run at ``out``, or start it.
         overwrite: replace the run at ``out``.
         **sections: keys and sections of a config. They win over ``config``.
+
+    Returns:
+        The run with its best checkpoint, as ``load_run`` gives it.
     """
     if resume and overwrite:
         raise UserError("resume continues a run and overwrite replaces it: choose one")

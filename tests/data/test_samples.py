@@ -17,7 +17,7 @@ from glcmnet.data.pictures import Picture
 from glcmnet.data.sampling import make_cache, make_samples
 from glcmnet.io.images import array_raster
 
-STRONG = Augmentation(perspective=0.7, affine=0.7, quarter_turns=True)
+STRONG = Augmentation(perspective=0.7, affine=0.7, quarter_turns=True, brightness=0, contrast=0, tint=0)
 
 
 def samples_of(root, settings=None, stored=(), in_model=()):
@@ -114,7 +114,7 @@ def test_light_follows_its_formulas():
         "tint": plain * np.exp(0.2 * tints),
         "sharpness": plain + 0.2 * sharpness * (blurred - plain),
     }.items():
-        found = relight(images.clone(), torch.from_numpy(lights), Augmentation(**{option: 0.2}))
+        found = relight(images.clone(), torch.from_numpy(lights), NO_AUGMENTATION.model_copy(update={option: 0.2}))
         np.testing.assert_allclose(found[..., 1:-1, 1:-1], wanted[..., 1:-1, 1:-1], atol=1e-6)
 
 
@@ -148,7 +148,8 @@ def test_sparse_labels_draw_the_crops_and_a_rare_class_is_seen_as_often(tmp_path
     save(tmp_path / "images/a.png", blob(0, 300, 400)[0])
     save(tmp_path / "masks/a.png", labels)
     drawn = batch_of(
-        samples_of(tmp_path, {"data": {"ignore": 0, "val_fraction": 0, "test_fraction": 0}})[0], range(60)
+        samples_of(tmp_path, {"data": {"ignore": 0, "val_fraction": 0, "test_fraction": 0}, "augment.affine": 0})[0],
+        range(60),
     )[1]
     holds = [(drawn == label).any(2).any(1) for label in (0, 1)]
     assert (holds[0] | holds[1]).all()
@@ -218,7 +219,7 @@ def test_validation_mosaics_come_from_rows_that_training_never_sees(tmp_path):
     root = write_textures(tmp_path)
     for k, path in enumerate(sorted(root.glob("textures/*"))):
         save(path, np.repeat(np.uint8([k] * 60 + [250 + k] * 20)[:, None], 50, axis=1))
-    training, validation = samples_of(root, {"data.val_fraction": 0.25})
+    training, validation = samples_of(root, {"data.val_fraction": 0.25, "augment.brightness": 0})
     assert max(training[n][0].max() for n in range(30)) < 0.02
     assert min(validation[n][0].min() for n in range(30)) > 0.97
 

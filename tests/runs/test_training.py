@@ -153,7 +153,8 @@ def plain(blobs, tmp_path_factory):
         ("train.loss", "ce"),
         ("train.momentum", 0.5),
         ("train.weight_decay", 0.1),
-        ("train.schedule", "cosine"),
+        ("train.schedule", "constant"),
+        ("train.encoder_share", 0.5),
         ("glcm.planes", "learned"),
         ("glcm.shuffle", True),
         ("glcm.window", None),
@@ -164,7 +165,7 @@ def plain(blobs, tmp_path_factory):
         ("data.crops", "on_labels"),
         ("augment.affine", 1),
         ("augment.sharpness", 0.5),
-        ("augment.contrast", 0.2),
+        ("augment.contrast", 0.5),
     ],
     ids=lambda setting: setting[0],
 )

@@ -1,6 +1,5 @@
 """Reading YAML as people save it."""
 
-import codecs
 import re
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import yaml
 
 from glcmnet.console import UserError
+from glcmnet.io.files import read_text
 from glcmnet.runs.config.schema import FORMAT_VERSION
 
 Settings = dict[str, Any]
@@ -48,12 +48,7 @@ def parse_yaml(text: str, source: object) -> Any:
 def read_yaml(path: Path) -> Settings:
     if not path.is_file():
         raise UserError(f"{path} is not a file: give the path of a YAML file, and a data folder with --data.root")
-    raw = path.read_bytes()
-    try:
-        text = raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")  # what Windows calls ANSI
-    settings = parse_yaml(text.replace("\N{NO-BREAK SPACE}", " "), path) or {}
+    settings = parse_yaml(read_text(path).replace("\N{NO-BREAK SPACE}", " "), path) or {}
     if not isinstance(settings, dict):
         raise UserError(f"{path} must hold `key: value` lines")
     check_format(settings.get("format_version", FORMAT_VERSION), path)
