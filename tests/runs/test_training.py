@@ -154,7 +154,7 @@ def plain(blobs, tmp_path_factory):
         ("train.momentum", 0.5),
         ("train.weight_decay", 0.1),
         ("train.schedule", "constant"),
-        ("train.encoder_share", 0.5),
+        ("train.encoder_share", 0.2),
         ("glcm.planes", "learned"),
         ("glcm.shuffle", True),
         ("glcm.window", None),

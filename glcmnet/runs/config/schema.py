@@ -139,7 +139,7 @@ class Train(Section):
     loss: Literal["dice", "ce", "dice+ce"] = key("dice+ce", "Dice, cross-entropy or their sum")
     optimizer: Literal["adam", "adamw", "sgd", "rmsprop"] = key("adam", "the optimiser")
     lr: Annotated[float, Field(gt=0)] = key(2e-3, "learning rate; adapts")
-    encoder_share: Annotated[float, Field(gt=0)] = key(0.25, "the share of that rate for the encoder; adapts")
+    encoder_share: Annotated[float, Field(gt=0)] = key(0.5, "the share of that rate for the encoder; adapts")
     momentum: Fraction = key(0.9, "SGD's momentum, RMSprop's decay or Adam's first beta")
     weight_decay: Annotated[float, Field(ge=0)] = key(0.0, "weight decay, not applied to the GLCM layer")
     schedule: Literal["constant", "cosine"] = key(
