@@ -152,11 +152,11 @@ def test_mistakes_stop_a_study_before_any_run(study, fails, trainings, changes, 
 def test_every_shipped_config_runs(here, monkeypatch, path):
     monkeypatch.syspath_prepend(REPOSITORY)
     monkeypatch.setattr(smp, "UnetPlusPlus", partial(smp.UnetPlusPlus, encoder_weights=None))
-    toys.write_blobs(here / "data", range(5))
-    if path.parent.name == "dubai":
+    toys.write_blobs(here / "data", range(6))
+    if "#8429F6" in path.read_text():
         for mask in here.glob("data/masks/*"):
             toys.save(mask, np.uint8([[0x84, 0x29, 0xF6], [0xE2, 0xA9, 0x29]])[toys.blob(int(mask.stem))[1] // 255])
-    if path.parent.name == "steel":
+    if "folds.json" in path.read_text():
         (here / "data/folds.json").write_text('{"0": ["0"], "1": ["1"], "2": ["2"], "3": ["3", "4"]}')
     root = toys.write_textures(here / "textures") if path.parent.name == "randen" else "data"
     tiny = {"data.root": root, "out": "out", "train.steps": 1, "train.batch_size": 2}
@@ -168,7 +168,8 @@ def test_every_shipped_config_runs(here, monkeypatch, path):
         return
     # One seed, and the last condition only; the plan of the whole study is still checked.
     assert load_study(path, tiny).trials
-    short = {"seeds": 1, "reliance_runs": 0, "base": str(path.parent / settings["base"])}
+    short = {"seeds": 1, "reliance_runs": 0, "folds": settings.get("folds") and 2}
+    short |= {"base": str(path.parent / settings["base"])} if isinstance(settings["base"], str) else {}
     short["conditions"] = dict(list(settings.get("conditions", {}).items())[-1:])
     (here / "study.yaml").write_text(yaml.safe_dump(settings | short, sort_keys=False))
     assert glcmnet("compare", "study.yaml", *flags(tiny)) == 0

@@ -75,7 +75,7 @@ def test_sources_get_the_same_samples_and_stored_maps_are_warped(blobs):
     root = write_blobs(blobs.parent / "ramps", range(3))
     for number in range(3):
         save(root / f"images/{number}.png", np.uint8(np.dstack([*np.indices((40, 48)) * 5, np.full((40, 48), number)])))
-    ramps = samples_of(root, {"augment.quarter_turns": True})[0]
+    ramps = samples_of(root, {"augment": {"perspective": 0.5, "brightness": 0, "contrast": 0, "tint": 0}})[0]
     ramps.cache = replace(ramps.cache, compute_maps=torch.clone, map_settings="itself")
     both, labels = batch_of(ramps, range(12))
     assert any(ramps[number]["maps"].warp is not None for number in range(12))

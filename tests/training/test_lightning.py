@@ -99,7 +99,7 @@ def test_a_folder_trains_as_the_command_does_and_saves_as_a_run(blobs, here):
     torch.manual_seed(0)
     model, fitter = network(), trainer(max_epochs=2)
     data = SegmentationData(blobs, crop=32, batch_size=4, glcm=list(model.front.texture.layers))
-    fitter.fit(task := SegmentationTask(model, data.classes), data)
+    fitter.fit(task := SegmentationTask(model, data.classes, "dice+ce"), data)
     torch.testing.assert_close(model.state_dict(), toys.weights(here / "command"), rtol=0, atol=0)
     [tested] = fitter.test(task, data, verbose=False)
 
