@@ -13,6 +13,7 @@ from glcmnet.console import UserError, counted
 from glcmnet.io.bitmaps import open_bitmap
 from glcmnet.io.stored import RGB, Stored, naming, numbered, window_of
 from glcmnet.io.tiffs import open_tiff
+from glcmnet.io.volumes import is_volume, only_for_tables
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 JPEG_SUFFIXES = (".jpg", ".jpeg", ".jfif")
@@ -119,6 +120,8 @@ def array_raster(array: Array, bands: Sequence[int] | None = None) -> Raster:
 
 def open_stored(path: Path) -> Stored:
     """Open a file by its content, whatever its suffix says."""
+    if is_volume(path):
+        raise only_for_tables(path)
     with path.open("rb") as file:
         header = file.read(32)
     return open_tiff(path) if header[:2] in (b"II", b"MM") else open_bitmap(path, header)

@@ -70,6 +70,10 @@ def is_volume(path: Path) -> bool:
     return path.name.lower().endswith(VOLUME_SUFFIXES)
 
 
+def only_for_tables(path: Path) -> UserError:
+    return UserError(f"{path} is NIfTI or NRRD, which only `glcmnet features` reads: save its slices as TIFF or PNG")
+
+
 def require_readers(paths: list[Path]) -> None:
     """Refuse at once if a library that these files need is missing."""
     require_extra("volumes", *sorted({"nrrd" if _is_nrrd(path) else "nibabel" for path in paths if is_volume(path)}))

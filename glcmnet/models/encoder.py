@@ -4,6 +4,7 @@ import difflib
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -106,18 +107,7 @@ def _create(name: str, pretrained: bool | str | Path, in_channels: int, stages: 
     options: dict[str, Any] = {"features_only": True, "in_chans": in_channels}
     if name.startswith(("swin_", "swinv2_")):  # their windows then follow the image
         options["strict_img_size"] = False
-    try:
-        with torch.device("meta"):
-            outline: Any = timm.create_model(name, **options)
-        options["out_indices"] = outline.feature_info.out_indices[:stages]
-        strides = outline.feature_info.reduction()
-    except (RuntimeError, AttributeError, AssertionError, TypeError, IndexError) as error:
-        raise UserError(f"encoder {name!r} gives no feature maps ({_first_line(error)}): try 'resnet18'") from error
-    if len(strides) < 2 or (len(set(strides)) < 2 and outline.pretrained_cfg.get("fixed_input_size")):
-        raise UserError(
-            f"encoder {name!r} has features of one scale only, and the decoder needs a pyramid: "
-            "try 'swin_tiny_patch4_window7_224', 'pvt_v2_b0' or 'resnet18'"
-        )
+    options["out_indices"] = _stages_of(name, **options)[:stages]
     if pretrained and pretrained is not True:
         return _from_file(name, Path(pretrained), options)
     try:
@@ -129,6 +119,25 @@ def _create(name: str, pretrained: bool | str | Path, in_channels: int, stages: 
             f"could not get pretrained weights for {name!r} ({_first_line(error)}). Connect to the network, give a "
             "local file as model.weights, or set model.pretrained to false to start from random weights"
         ) from error
+
+
+@cache
+def _stages_of(name: str, **options: Any) -> Any:
+    """Return timm's indices of an encoder's feature maps, having checked that they make a pyramid."""
+    import timm
+
+    try:
+        with torch.device("meta"):
+            outline: Any = timm.create_model(name, **options)
+        indices, strides = outline.feature_info.out_indices, outline.feature_info.reduction()
+    except (RuntimeError, AttributeError, AssertionError, TypeError, IndexError) as error:
+        raise UserError(f"encoder {name!r} gives no feature maps ({_first_line(error)}): try 'resnet18'") from error
+    if len(strides) < 2 or (len(set(strides)) < 2 and outline.pretrained_cfg.get("fixed_input_size")):
+        raise UserError(
+            f"encoder {name!r} has features of one scale only, and the decoder needs a pyramid: "
+            "try 'swin_tiny_patch4_window7_224', 'pvt_v2_b0' or 'resnet18'"
+        )
+    return indices
 
 
 def _from_file(name: str, file: Path, options: dict[str, Any]) -> Any:

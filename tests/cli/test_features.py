@@ -183,3 +183,9 @@ def test_predicted_masks_are_measured_without_their_overlays_and_jpeg_masks_too(
     assert toys.glcmnet("predict", trained, "images", "--out", "guesses", "--probabilities") == 0
     assert [row["mask"] for row in table("images", "--masks", "guesses")] == ["guesses/a.png"]
     assert_rows(table("images", "--masks", "a.jpg"), image, mask)
+
+
+def test_other_commands_say_which_one_reads_volumes(here, fails):
+    save("images/a.nii.gz", VOXELS), save("masks/a.nrrd", LABELS)
+    assert "only `glcmnet features`" in fails("maps", "images/a.nii.gz", "--out", "maps.npy")
+    assert "only `glcmnet features`" in fails("check", "--data.root", ".")

@@ -1,4 +1,4 @@
-"""Compile the kernels for one kind of card, without the card, and print what ``test_triton`` checks of them."""
+"""Compile the kernels for some kinds of card, without the cards, and print what ``test_triton`` checks of them."""
 
 import json
 import sys
@@ -17,7 +17,7 @@ OTHER_LAYERS = [
 ]
 
 
-def main(capability):
+def figures(capability):
     found = {mode: count(capability, mode=mode) for mode in ("hard", "soft")}
     with absent_card(capability) as launches:
         launch_all()
@@ -30,8 +30,8 @@ def main(capability):
     kernels = {launch.compiled.hash: launch.compiled for launch in launches}.values()
     found["atomics"] = [kernel.name for kernel in kernels if "tt.atomic" in kernel.asm["ttir"]]
     found["shared bytes"] = max(kernel.metadata.shared for kernel in kernels)
-    print(json.dumps(found))
+    return found
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    print(json.dumps({capability: figures(int(capability)) for capability in sys.argv[1:]}))

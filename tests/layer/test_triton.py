@@ -28,18 +28,17 @@ def maps_and_gradient(image, name="triton", **options):
     return maps.detach().cpu(), torch.autograd.grad(maps.sin().sum(), image)[0].cpu()
 
 
-@pytest.mark.parametrize("capability", [80, 90])
-def test_kernels_compile_once_and_within_their_budgets(capability):
+def test_kernels_compile_once_and_within_their_budgets():
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    command = [sys.executable, Path(__file__).with_name("compile_triton.py"), str(capability)]
+    command = [sys.executable, Path(__file__).with_name("compile_triton.py"), "80", "90"]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    found = json.loads(done.stdout)
-    for mode, budget in [("hard", 5_000), ("soft", 20_000)]:
-        assert 500 < found[mode]["instructions a pixel"] <= budget
-        assert found[mode]["bytes spilled"] == found[mode]["float64 instructions"] == 0
-    assert found["compiled again"] == found["atomics"] == []
-    assert found["shared bytes"] <= 48 << 10
+    for found in map(json.loads(done.stdout).get, ("80", "90")):
+        for mode, budget in [("hard", 5_000), ("soft", 20_000)]:
+            assert 500 < found[mode]["instructions a pixel"] <= budget
+            assert found[mode]["bytes spilled"] == found[mode]["float64 instructions"] == 0
+        assert found["compiled again"] == found["atomics"] == []
+        assert found["shared bytes"] <= 48 << 10
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ from glcmnet.data.layouts.pairing import Claims, Images, settle
 from glcmnet.data.layouts.written import WRITTEN, own_outputs
 from glcmnet.io.files import folded, read_json
 from glcmnet.io.images import JPEG_SUFFIXES
+from glcmnet.io.volumes import is_volume, only_for_tables
 
 
 def find_labelled_images(
@@ -70,6 +71,8 @@ def _find(findings: Findings, named: Mapping[str, list[Path]]) -> Listing:
 
     coco_files = _add_labelled(findings, found)
     if not findings.files and not findings.problems and not findings.unpaired:
+        if volume := next(filter(is_volume, paths), None):
+            raise only_for_tables(volume)
         raise UserError(
             f"{findings.root} holds no labelled images: put masks with the images' names in masks/ beside images/, or "
             "LabelMe or COCO JSON files with the images, or name the two folders in data.images and data.masks"
