@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import distance_transform_edt, maximum_filter, minimum_filter
 
 from glcmnet.arrays import Array
 from glcmnet.data.layouts import SPLITS
@@ -79,6 +78,8 @@ def cell_of_each_pixel(size: int, blocks: int, gap: int) -> Array:
 
 def cell_owners(blocks: Array) -> Array:
     """Return the split of each cell, given that of each block."""
+    from scipy.ndimage import distance_transform_edt, maximum_filter, minimum_filter  # slow to load
+
     # A block without labels sides with the nearest that has some, so that no gap is wasted on it.
     nearest = distance_transform_edt(blocks == _UNUSED, return_distances=False, return_indices=True)
     cells, sides = (own.repeat(3, 0).repeat(3, 1) for own in (blocks, blocks[*nearest]))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from scipy.ndimage import maximum_filter
 
 from glcmnet.arrays import Array
 from glcmnet.data.ranges import strips
@@ -39,6 +38,8 @@ def distance_from_picture(mask: Mask, image: Path) -> Array | None:
 
 def unlisted_strokes(mask: Mask, image: Path, is_listed: Sequence[bool]) -> list[str]:
     """Return the colours that were painted over the picture, of those values that are not listed."""
+    from scipy.ndimage import maximum_filter  # slow to load
+
     if (distance := distance_from_picture(mask, image)) is None:
         return []
     indices, painted = mask.indices, distance > _DECODERS_DIFFER

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from scipy.io import loadmat
 
 from glcmnet.console import UserError
 from glcmnet.io.files import atomic_write
@@ -13,6 +12,8 @@ from glcmnet.io.files import atomic_write
 
 def unpack(path: Path, case: str, cache: Path) -> Path:
     """Write one case in the ``textures/`` layout, and return its folder."""
+    from scipy.io import loadmat  # slow to load
+
     folder = cache / "randen" / f"{hashlib.sha256(path.read_bytes()).hexdigest()[:24]}-{case}"
     try:
         content = loadmat(path)

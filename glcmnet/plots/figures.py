@@ -42,7 +42,7 @@ def contact_sheet(panels: Sequence[tuple[str, Array]], columns: int = 4, inches:
 def curves(histories: Mapping[str, Sequence[History]]) -> Figure:
     """Return training loss and validation mean IoU by step, in one colour for each name."""
     has_legend = len(histories) > 1  # fitting the layout to it takes as long as drawing
-    figure = Figure((10, 3.6), layout="constrained" if has_legend else "none")
+    figure = Figure((10, 3.6), layout="constrained" if has_legend else None)
     margins = {} if has_legend else {"left": 0.07, "right": 0.98, "bottom": 0.14, "top": 0.91}
     panels: list[Axes] = list(figure.subplots(1, 2, gridspec_kw=margins))
     for axes, (column, title) in zip(
