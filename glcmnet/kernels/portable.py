@@ -18,7 +18,7 @@ from glcmnet.kernels.transforms import under_transform
 from glcmnet.kernels.windows import Windows
 
 _CHUNK = 1 << 21
-"""Entries handled at once, which bounds memory."""
+"""Entries of windows that one thread handles at once, which bounds memory."""
 _BAND = 1 << 17
 """Pairs counted at once on a CPU, which stay in its cache."""
 
@@ -34,7 +34,7 @@ def window_statistics(first: Tensor, second: Tensor, request: Request, geometry:
     sides, stride = geometry.sides, geometry.stride
     per_window = math.prod(sides) * (3 if request.soft else 1)
     per_window *= stride ** len(sides) if Windows(sides, stride).suit_matching(request.soft) else 2
-    budget = max(1, _CHUNK * (1 if first.is_cpu else 8) // per_window)
+    budget = max(1, _CHUNK * (min(torch.get_num_threads(), 8) if first.is_cpu else 8) // per_window)
     # Chunks are as near to cubes as the planes allow, so that little of them is halo.
     windows = {axis: geometry.windows(first.shape[axis], axis) for axis in range(-len(sides), 0)}
     for done, axis in enumerate(sorted(windows, key=windows.__getitem__)):

@@ -74,7 +74,7 @@ class _Reduction:
             summands[mean] = _average([mean.table(*view, self.levels) for view in views]) * self.weights
         if self.is_exact:
             summands |= {own: self._product(own, self.values) for own in self.needed.products}
-        summed = windows.summed(_sum_entries(torch.stack(list(summands.values()), dim=1)))
+        summed = windows.summed(torch.stack([_sum_entries(values) for values in summands.values()]))
         self.sums = dict(zip(summands, summed.unbind(), strict=True))
         self.total = self.sums[()].detach().round().clamp_min(0.5)
 
@@ -146,8 +146,8 @@ class _Reduction:
     def _by_sorting(self, views: list[Tensor], halved: Tensor | None) -> Callable[[str], Tensor]:
         codes = torch.cat(views) if halved is None else views[0] * 2 + halved
         weights = torch.cat([self.weights / len(views)] * len(views))
-        codes, weights = (self.windows.listed(own).movedim(0, -1).contiguous() for own in (codes, weights))
-        codes, order = codes.sort()
+        codes, order = self.windows.listed_last(codes).sort()
+        weights = self.windows.listed_last(weights)
         bins = torch.cat([codes[..., :1] < 0, codes[..., 1:] != codes[..., :-1]], dim=-1).long().cumsum(-1)
         counts = weights = torch.zeros_like(weights).scatter_add(-1, bins, weights.gather(-1, order))
         if halved is not None:

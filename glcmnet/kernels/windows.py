@@ -1,13 +1,14 @@
 """Listing, summing and counting over sliding windows, in plain torch.
 
-Tensors are (entries, planes, …). A window is a box over the last axes. Everything is made of slices, as they export
-at any size and ``vmap`` has a rule for their gradient, and neither holds for ``unfold``.
+Tensors are (entries, planes, …). A window is a box over the last axes. Slices export at any size, and ``vmap`` has
+a rule for their gradient. Neither holds for ``unfold``.
 """
 
 import math
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Callable
+from functools import partial, reduce
 from itertools import accumulate
+from operator import getitem
 from typing import NamedTuple
 
 import torch
@@ -33,7 +34,8 @@ class Windows(NamedTuple):
 
     def suit_matching(self, soft: bool) -> bool:
         """Return whether ``matches`` is quicker than sorting each window's entries, in as little memory."""
-        return bool(self.sides) and self.size <= (256 if soft else 1024) and self.stride ** len(self.sides) <= 16
+        neighbours, skipped = math.prod([2 * side - 1 for side in self.sides]), self.stride ** len(self.sides)
+        return bool(self.sides) and neighbours <= (1024 if soft else 4096) and skipped <= (4 if soft else 9)
 
     def along(self, values: Tensor, axis: int) -> list[Tensor]:
         """Return what each place of the windows holds, along one axis."""
@@ -44,6 +46,15 @@ class Windows(NamedTuple):
         """List each window's entries along the first axis."""
         for axis in reversed(self.axes):
             values = torch.cat(self.along(values, axis))
+        return values
+
+    def listed_last(self, values: Tensor) -> Tensor:
+        """List each window's entries along the last axis, in some order, which suits sorting."""
+        if torch.compiler.is_exporting() or under_transform():
+            return self.listed(values).movedim(0, -1)
+        values = values.movedim(0, -1)
+        for axis in self.axes:
+            values = values.unfold(axis - 1, self.sides[axis], self.stride).flatten(-2)
         return values
 
     def summed(self, values: Tensor) -> Tensor:
@@ -58,12 +69,15 @@ class Windows(NamedTuple):
         Codes are (1, planes, …), and each weighs 1 without ``weights``. An entry is compared once with every
         neighbour that it can share a window with, and all its windows take their counts from those comparisons.
         """
-        parts = [_equal(others, codes) for others in self._neighbours(codes)]
-        if weights is not None:
-            parts = [part * others for part, others in zip(parts, self._neighbours(weights), strict=True)]
-        counts = self._runs(parts, -1)
+        others, their_weights = self._neighbours(codes), None if weights is None else self._neighbours(weights)
+
+        def matched(distance: int) -> Tensor:
+            equal = _equal(others[distance], codes)
+            return equal if their_weights is None else equal * their_weights[distance]
+
+        counts = self._runs(matched, -1)
         for axis in reversed(self.axes[:-1]):
-            counts = self._runs(counts.unflatten(0, (-1, 2 * self.sides[axis] - 1)).unbind(1), axis)
+            counts = self._runs(partial(getitem, counts.unflatten(0, (-1, 2 * self.sides[axis] - 1)).unbind(1)), axis)
         return counts
 
     def _neighbours(self, values: Tensor) -> list[Tensor]:
@@ -74,11 +88,12 @@ class Windows(NamedTuple):
             values = torch.cat(around.along(values, axis))
         return around.along(values, -1)
 
-    def _runs(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+    def _runs(self, matched: Callable[[int], Tensor], axis: int) -> Tensor:
         """Given the matches at each distance along an axis, list those of each place of the windows."""
         side = self.sides[axis]
-        before, after = list(accumulate(parts[side - 1 :: -1])), list(accumulate(parts[side:]))
-        runs = [earlier + later for earlier, later in zip(before, reversed(after), strict=False)] + before[-1:]
+        before = list(accumulate(matched(distance) for distance in reversed(range(side))))
+        after = list(accumulate(matched(distance) for distance in range(side, 2 * side - 1)))
+        runs = [earlier + after.pop() if after else earlier for earlier in before]
         return torch.cat([_cut(run, axis, place, side - 1 - place, self.stride) for place, run in enumerate(runs)])
 
 
