@@ -1,10 +1,11 @@
-"""Time each command, start-up included, on a small and a ten times larger input. Takes about two minutes.
+"""Time each command, start-up included, on a small and a ten times larger input. Takes about three minutes.
 
 ``--using`` times ``export`` instead, and then a loaded run against its exported model. That needs the ``onnx`` extra.
 """
 
 import argparse
 import contextlib
+import io
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,7 @@ from PIL import Image
 from timing import race, save
 
 from glcmnet import load_run
+from glcmnet.cli import main
 
 COUNTS = (4, 40)
 TRAIN = "--train.epochs 1 --model.pretrained false --data.cache cache"
@@ -64,25 +66,32 @@ def write_inputs():
     Image.fromarray(np.concatenate(strokes)).save("strokes.png")
 
 
+def lines_for(count):
+    lines = [
+        f"check --data.root {count}",
+        f"train --data.root {count} --out run{count} {TRAIN}",
+        f"evaluate run{COUNTS[0]} --data.root {count}",
+        f"predict run{COUNTS[0]} {count}/images --out masks{count}",
+        f"maps {count}/images --out maps{count}",
+        f"features {count}/images --masks {count}/masks --out table{count}.csv",
+    ]
+    return {f"{line.split()[0]}, {count} images": line for line in lines}
+
+
 def commands():
-    found = {"import torch": measure("-c", "import torch"), "--help": glcmnet("--help")}
-    for count in COUNTS:
-        lines = [
-            f"check --data.root {count}",
-            f"train --data.root {count} --out run{count} {TRAIN}",
-            f"evaluate run{COUNTS[0]} --data.root {count}",
-            f"predict run{COUNTS[0]} {count}/images --out masks{count}",
-            f"maps {count}/images --out maps{count}",
-            f"features {count}/images --masks {count}/masks --out table{count}.csv",
-        ]
-        found |= {f"{line.split()[0]}, {count} images": glcmnet(*line.split()) for line in lines}
-    lines = {
-        f"compare, {COUNTS[0]} images": f"compare study.yaml --data.root {COUNTS[0]} --out study {TRAIN}",
-        "demo, 10 steps": "demo --train.steps 10",
+    lines = lines_for(COUNTS[0]) | {
         "forest, train": f"train {STROKES} --model.architecture forest --out forest",
         "forest, predict": "predict forest scene.png --out map",
+        "demo, 10 steps": "demo --train.steps 10",
     }
-    return found | {name: glcmnet(*line.split()) for name, line in lines.items()}
+    # A first pass, in this process and in another folder, compiles the kernels. That happens once for an install.
+    with tempfile.TemporaryDirectory() as other, contextlib.chdir(other), contextlib.redirect_stdout(io.StringIO()):
+        write_inputs()
+        assert not any(main(line.split()) for line in lines.values())
+    lines |= lines_for(COUNTS[1]) | {"--help": "--help"}
+    lines[f"compare, {COUNTS[0]} images"] = f"compare study.yaml --data.root {COUNTS[0]} --out study {TRAIN}"
+    found = {name: glcmnet(*line.split()) for name, line in lines.items()}
+    return found | {"import torch": measure("-c", "import torch")}
 
 
 def using_a_run():
