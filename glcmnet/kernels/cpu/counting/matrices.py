@@ -13,8 +13,8 @@ from glcmnet.kernels.cpu.lanes import transpose8
 from glcmnet.kernels.cpu.support import entry_point, inlined
 from glcmnet.kernels.cpu.threads import share_out
 
-_PAIRS_FOR_A_THREAD = 1 << 16
-"""Fewer are counted sooner than a thread starts."""
+_PAIRS_FOR_A_THREAD = 1 << 18
+"""Fewer are counted sooner than a thread starts and hands its counts back."""
 _BLOCK = 8
 """The side of the blocks that ``transpose8`` turns."""
 
