@@ -1,0 +1,10 @@
+# Do the maps help, and do in-model maps match stored ones?
+out: runs/crackforest-study
+base: short.yaml
+seeds: 5
+variants:
+  RGB: {glcm.source: none}
+  precomputed: {glcm.source: precomputed}
+  in-model hard: {}
+  in-model learned: {glcm.planes: learned, glcm.learn_bins: true}
+  shuffled: {glcm.shuffle: true}
