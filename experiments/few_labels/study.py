@@ -68,14 +68,15 @@ def report(found, out):
     rows = [dict(zip(KEYS, run, strict=True)) | {"mean_iou": round(own["mean_iou"], 2)} for run, own in found.items()]
     write_csv(out / "runs.csv", rows)
     write_json(out / "machine.json", {run[0]: own["machine"] for run, own in found.items()})
+    models, amounts = (list(dict.fromkeys(row[name] for row in rows)) for name in ("model", "labels"))
     figure = Figure((9, 3.6), layout="constrained")
     for axes, data in zip(figure.subplots(1, len(SETS)), SETS, strict=True):
-        for model, line in zip(dict.fromkeys(run[0] for run in found), ("--o", "-s"), strict=False):
-            scores = np.array([found[model, data, *rest]["mean_iou"] for rest in product(AMOUNTS, VARIANTS, DRAWS)])
-            scores = scores.reshape(len(AMOUNTS), len(VARIANTS), -1)
+        for model, line in zip(models, ("--o", "-s"), strict=False):
+            scores = np.array([found[model, data, *rest]["mean_iou"] for rest in product(amounts, VARIANTS, DRAWS)])
+            scores = scores.reshape(len(amounts), len(VARIANTS), -1)
             for number, (variant, colour) in enumerate(zip(VARIANTS, ("0.6", "C1", "C0"), strict=True)):
-                axes.plot(list(AMOUNTS), scores[:, number].mean(1), line, color=colour, label=f"{model}, {variant}")
-            for labels, (none, control, maps) in zip(AMOUNTS, scores, strict=True):
+                axes.plot(amounts, scores[:, number].mean(1), line, color=colour, label=f"{model}, {variant}")
+            for labels, (none, control, maps) in zip(amounts, scores, strict=True):
                 gap = "{:+.1f} ({:+.1f} to {:+.1f})".format(*mean_interval((maps - control)[:, None]))
                 means = " | ".join(f"{own.mean():.1f}" for own in (none, control, maps))
                 print(f"| {data} | {model} | {labels} | {means} | {gap} |")
@@ -89,9 +90,10 @@ def main():
     parser.add_argument("root", type=Path)
     parser.add_argument("--out", type=Path, default=Path("runs/few-labels"))
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--labels", nargs="+", choices=AMOUNTS, default=list(AMOUNTS))
     parser.add_argument("--jobs", type=int, default=1, help="how many runs at once")
     given = parser.parse_args()
-    runs = [(*rest, draw) for draw, *rest in product(DRAWS, given.models, SETS, AMOUNTS, VARIANTS)]
+    runs = [(*rest, draw) for draw, *rest in product(DRAWS, given.models, SETS, given.labels, VARIANTS)]
     files = {run: given.out / "scores" / f"{'-'.join(map(str, run))}.json" for run in runs}
     Parallel(given.jobs, batch_size=1)(
         delayed(measure)(given.root, file, *run) for run, file in files.items() if not file.exists()
