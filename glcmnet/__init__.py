@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from glcmnet.training.datamodule import SegmentationData
     from glcmnet.training.task import SegmentationTask
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "FEATURES",
     "GLCM",
