@@ -41,8 +41,6 @@ class HistogramRecipe(NamedTuple):
     """The output of each summary, or −1 if it is not wanted."""
     entropy: int
     maximum: int
-    period: int
-    """Where each cell is a bin, every period-th cell has share 1. Elsewhere the period is 0."""
 
 
 class Tables(NamedTuple):
@@ -60,14 +58,14 @@ class Tables(NamedTuple):
 
 @lru_cache(maxsize=32)
 def tabulate(request: Request) -> Tables:
-    summands, moments = _tabulate_moments(request)
+    summands, moments = tabulate_moments(request)
     return Tables(summands, moments, *_tabulate_histograms(request))
 
 
 @lru_cache(maxsize=32)
 def summands_in_units(request: Request, pixels: int | None) -> tuple[Array, NDArray[np.float64]]:
     """Return the summands and the unit of each: as int32, which is faster, where hard sums over ``pixels`` fit."""
-    summands = tabulate(request).summands
+    summands = tabulate_moments(request)[0]
     largest = np.abs(summands).max(1)
     largest[largest == 0] = 1
     if pixels is not None:
@@ -79,7 +77,9 @@ def summands_in_units(request: Request, pixels: int | None) -> tuple[Array, NDAr
     return summands, np.ones(largest.size)
 
 
-def _tabulate_moments(request: Request) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+@lru_cache(maxsize=32)
+def tabulate_moments(request: Request) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """Return ``Tables.summands`` and ``Tables.moments``."""
     levels = request.levels
     i, j = np.indices((levels, levels), dtype=np.float64)
     summands = [np.ones_like(i)]
@@ -113,13 +113,17 @@ def _tabulate_moments(request: Request) -> tuple[NDArray[np.float64], NDArray[np
     return _on_cache_line(grouped), np.array(rows, np.int64).reshape(-1, len(MomentRecipe._fields))
 
 
-def _tabulate_histograms(request: Request) -> tuple[NDArray[np.int32], NDArray[np.float32], NDArray[np.int64]]:
-    levels = request.levels
+def histogram_outputs(request: Request) -> dict[Index, dict[str, int]]:
+    """Return, for each index that has a histogram, the output of each summary, or −1 if it is not wanted."""
     outputs: dict[Index, dict[str, int]] = {}
     for output, statistic in enumerate(request.statistics):
         if isinstance(statistic, Histogram):
             outputs.setdefault(statistic.index, dict.fromkeys(SUMMARIES, -1))[statistic.summary] = output
+    return outputs
 
+
+def _tabulate_histograms(request: Request) -> tuple[NDArray[np.int32], NDArray[np.float32], NDArray[np.int64]]:
+    levels, outputs = request.levels, histogram_outputs(request)
     i, j = np.indices((levels, levels)).reshape(2, -1)
     bins = np.zeros((len(outputs), 2, levels**2 + 1), np.int32)
     shares = np.ones((len(outputs), levels**2 + 1), np.float32)
@@ -131,8 +135,7 @@ def _tabulate_histograms(request: Request) -> tuple[NDArray[np.int32], NDArray[n
             shares[number, views[0, i != j]] = 0.5
         bins[number, :, :-1] = views
         both_ways = request.symmetric and not np.array_equal(*views)
-        period = (levels * request.symmetric + 1) * (index == "joint")
-        rows.append(HistogramRecipe(bin_count=views.max() + 1, views=1 + both_ways, period=period, **slots))
+        rows.append(HistogramRecipe(bin_count=views.max() + 1, views=1 + both_ways, **slots))
     return bins, shares, np.array(rows, np.int64).reshape(-1, len(HistogramRecipe._fields))
 
 

@@ -1,6 +1,7 @@
-"""Cut a batch into tiles and run the Numba kernels on them."""
+"""Cut a batch into tiles, and run on them the Numba kernels that suit each statistic."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -9,86 +10,152 @@ import torch
 from torch import Tensor
 
 from glcmnet.arrays import Array
-from glcmnet.kernels.cpu.histograms import histogram_backward, histogram_forward
-from glcmnet.kernels.cpu.moments import SPAN, moments_backward, moments_forward
-from glcmnet.kernels.cpu.pairs import WindowTile, pull_on_levels, read_pairs
-from glcmnet.kernels.cpu.ranks import ranks_forward
-from glcmnet.kernels.cpu.support import aligned, compiled, entry_point, row_reader
-from glcmnet.kernels.cpu.threads import share_out
+from glcmnet.kernels.cpu.histograms import fixed_point_scale, histogram_backward, histogram_forward
+from glcmnet.kernels.cpu.matches import matches_backward, matches_forward
+from glcmnet.kernels.cpu.moments import SPAN, Summands, moments_backward, moments_forward
+from glcmnet.kernels.cpu.pairs import BYTE, Bins, Coding, Gradients, MapLayout, Planes, WindowTile
+from glcmnet.kernels.cpu.ranks import MOST_ENTRIES, logarithms, ranks_forward
+from glcmnet.kernels.cpu.tasks import Kernel, Rows
 from glcmnet.kernels.statistics import Geometry, Request
-from glcmnet.kernels.tables import HistogramRecipe, summands_in_units, tabulate
+from glcmnet.kernels.tables import GROUP, MomentRecipe, histogram_outputs, summands_in_units, tabulate_moments
 
 _EXACT_IN_FLOAT32 = 45**2
 """The pixels of the largest window whose squared counts, in halves and counted both ways, fit 24 bits."""
+_MOST_MATCHED = 72
+"""The most soft pairs in a window for which comparing them is faster than a histogram."""
+_CODINGS = {
+    "joint": Coding(float(BYTE), 1.0, 0.0),
+    "i": Coding(1.0, 0.0, 0.0),
+    "j": Coding(0.0, 1.0, 0.0),
+    "sum": Coding(1.0, 1.0, 0.0),
+    "difference": Coding(0.0, 0.0, 1.0),
+}
 
-_tile, _recipe = row_reader(WindowTile), row_reader(HistogramRecipe)
+_Step = tuple[Kernel, torch.dtype, tuple[Any, ...]]
+"""A kernel, the type in which it takes levels and maps, and its own arguments."""
 
 
 def forward(first: Tensor, second: Tensor, request: Request, geometry: Geometry) -> Tensor:
     """Return statistics (planes, offsets, statistics, [slices,] rows, columns) of padded planes of levels."""
     out = first.new_empty(geometry.result_shape(first.shape, request))
-    tiles, pixels = _cut(first.shape, request, geometry), math.prod(geometry.sides)
-    narrow = first.dtype == torch.float32 and not request.soft and pixels <= _EXACT_IN_FLOAT32
-    types = np.empty(0, np.float32 if narrow else np.float64), np.empty(0, f"i{first.element_size()}")
-    tables = _tables(request, pixels if narrow else None)
-    arguments: Any = _flat(first), _flat(second), *tables, *types, narrow or None, _flat(out)
-    every_tile = tiles.reshape(-1, tiles.shape[-1])
-    share_out(len(every_tile), lambda begin, end: _forward(every_tile[begin:end], *arguments))
+    write(first, second, request, geometry, out.unbind(2))
     return out
+
+
+def write(first: Tensor, second: Tensor, request: Request, geometry: Geometry, maps: Sequence[Tensor]) -> None:
+    """Write each statistic to a map (planes, offsets, [slices,] rows, columns) of its own, whose rows are contiguous.
+
+    All means and moments must have one type, and so must all summaries of histograms.
+    """
+    tiles, layouts = _cut(first.shape, geometry, request.soft), _layouts(maps)
+    first, second, tile_count = first.contiguous(), second.contiguous(), math.prod(tiles.shape[:-1])
+    for kernel, dtype, arguments in _forward_steps(request, geometry, tuple([each.dtype for each in maps])):
+        if first.dtype != dtype:
+            first, second = [first.to(dtype)] * 2 if first is second else (first.to(dtype), second.to(dtype))
+        kernel.run(tile_count, Planes(Rows(tiles, WindowTile), first, second, request.levels, layouts), *arguments)
 
 
 def backward(
     grad: Tensor, first: Tensor, second: Tensor, request: Request, geometry: Geometry
 ) -> tuple[Tensor, Tensor]:
     """Return the gradients of ``first`` and ``second``, given that of ``forward``'s result."""
-    tiles = _cut(first.shape, request, geometry)
-    arguments: Any = _flat(first), _flat(second), *_tables(request, None), _flat(grad)
+    grad, first, second = grad.contiguous(), first.contiguous(), second.contiguous()
+    tiles, layouts = _cut(first.shape, geometry, request.soft), _layouts(grad.unbind(2))
     if geometry.volume_window:
         # A volume comes in thin blocks whose tiles all overlap, so each offset adds to gradients of its own.
-        apart = first.new_zeros(len(geometry.offsets), 2, *first.shape)
-
-        def run_offsets(begin: int, end: int) -> None:
-            for offset, plane in (divmod(job, len(first)) for job in range(begin, end)):
-                own = np.ascontiguousarray(tiles[plane, ..., offset, :]).reshape(-1, tiles.shape[-1])
-                _backward(own, *arguments, *map(_flat, apart[offset]))
-
-        share_out(len(apart) * len(first), run_offsets)
-        return apart[:, 0].sum(0), apart[:, 1].sum(0)
-
-    grads = first.new_zeros(first.shape), first.new_zeros(first.shape)
-    arguments += tuple(map(_flat, grads))
-
-    def run(apart: Array) -> None:
-        blocks = np.ascontiguousarray(apart).reshape(-1, *tiles.shape[-2:])
-        share_out(len(blocks), lambda begin, end: _backward(blocks[begin:end].reshape(-1, tiles.shape[-1]), *arguments))
-
-    # Neighbouring tiles add to the same pixels, so they run in different rounds.
-    for down, across in np.ndindex(2, 2):
-        run(tiles[:, :, down::2, across::2])
-    return grads
+        sums, rounds = first.new_zeros(2, len(geometry.offsets), *first.shape), [np.moveaxis(tiles, -2, 0)]
+        grads, together = Gradients(sums[0], sums[1], first.numel()), math.prod(tiles.shape[1:4])
+    else:
+        # Neighbouring tiles add to the same pixels, so they run in different rounds.
+        rounds = [tiles[:, :, down::2, across::2] for down, across in np.ndindex(2, 2)]
+        grads, together = Gradients(torch.zeros_like(first), torch.zeros_like(first), 0), len(geometry.offsets)
+    for apart in (np.ascontiguousarray(part) for part in rounds if part.size):
+        planes = Planes(Rows(apart, WindowTile), first, second, request.levels, layouts)
+        for kernel, recipe in _backward_steps(request, geometry, first.dtype):
+            kernel.run(math.prod(apart.shape[:-1]), planes, recipe, grads, together=together)
+    return (grads.first.sum(0), grads.second.sum(0)) if geometry.volume_window else grads[:2]
 
 
-def _tables(request: Request, narrow_pixels: int | None) -> tuple[Any, ...]:
-    tables = tabulate(request)
-    histograms = tables.bins, tables.shares, tables.histograms
-    return *summands_in_units(request, narrow_pixels), tables.moments, *histograms, request.levels, request.symmetric
-
-
-def _flat(tensor: Tensor) -> Array:
-    return tensor.detach().contiguous().numpy().reshape(-1)
+def _layouts(maps: Sequence[Tensor]) -> Rows:
+    # A picture's tiles all lie in slice 0, so any step serves for its slices.
+    steps = [(each.data_ptr(), *each.stride()[:3], each.stride(-2)) for each in maps]
+    return Rows(np.array(steps, np.int64), MapLayout)
 
 
 @lru_cache(maxsize=64)
-def _cut(shape: tuple[int, ...], request: Request, geometry: Geometry) -> Array:
+def _forward_steps(request: Request, geometry: Geometry, dtypes: tuple[torch.dtype, ...]) -> list[_Step]:
+    steps: list[_Step] = []
+    pixels, pairs = math.prod(geometry.sides), _most_pairs(geometry)
+
+    def is_narrow(dtype: torch.dtype) -> bool:
+        return dtype == torch.float32 and not request.soft and pixels <= _EXACT_IN_FLOAT32
+
+    if len(recipes := tabulate_moments(request)[1]):
+        dtype = dtypes[recipes[0, 0]]
+        steps.append((moments_forward, dtype, (_summands(request, pixels if is_narrow(dtype) else None),)))
+    for bins in _histograms(request):
+        dtype, entries = dtypes[max(bins.squares, bins.entropy, bins.maximum)], pairs * bins.views
+        if not request.soft and entries <= MOST_ENTRIES:
+            steps.append((ranks_forward, dtype, (bins, logarithms(dtype == torch.float64))))
+        elif request.soft and _can_match(bins, pairs, dtype):
+            steps.append((matches_forward, dtype, (bins,)))
+        else:
+            scale = fixed_point_scale(entries, 8 * dtype.itemsize)
+            types = np.empty(0, np.float32 if is_narrow(dtype) else np.float64), np.empty(0, f"i{dtype.itemsize}")
+            steps.append((histogram_forward, dtype, (bins, 3 if request.soft else 1, scale, *types)))
+    return steps
+
+
+@lru_cache(maxsize=64)
+def _backward_steps(request: Request, geometry: Geometry, dtype: torch.dtype) -> list[tuple[Kernel, Any]]:
+    steps: list[tuple[Kernel, Any]] = []
+    if len(tabulate_moments(request)[1]):
+        steps.append((moments_backward, _summands(request, None)))
+    for bins in _histograms(request):
+        steps.append((matches_backward if _can_match(bins, _most_pairs(geometry), dtype) else histogram_backward, bins))
+    return steps
+
+
+def _most_pairs(geometry: Geometry) -> int:
+    return int((np.array(geometry.sides) - np.abs(geometry.offsets)).prod(1).max())
+
+
+def _can_match(bins: Bins, pairs: int, dtype: torch.dtype) -> bool:
+    in_three_classes = bins.coding.own > 0 and bins.coding.partner > 0
+    return in_three_classes and bins.maximum < 0 and pairs <= _MOST_MATCHED and dtype == torch.float32
+
+
+def _summands(request: Request, narrow_pixels: int | None) -> Summands:
+    (tables, units), recipes, levels = summands_in_units(request, narrow_pixels), tabulate_moments(request)[1], request.levels
+    # Symmetric tables equal their transposes: using one triangle, min·L + max, halves the cache they need.
+    factors = ((levels + 1) / 2, (levels + 1) / 2, (1 - levels) / 2) if request.symmetric else (levels, 1, 0)
+    coding = Coding(*(float(GROUP * factor) for factor in factors))
+    rows = Rows(recipes, MomentRecipe)
+    return Summands(tables, len(tables), tables[0].size, units, coding, rows, len(recipes), request.soft or None)
+
+
+def _histograms(request: Request) -> list[Bins]:
+    found = []
+    for index, outputs in histogram_outputs(request).items():
+        if request.symmetric and index == "joint":  # the lower level in the upper byte, and then the gap
+            found.append(Bins(Coding(BYTE / 2, BYTE / 2, 1 - BYTE / 2), 1, BYTE - 1, **outputs))
+        else:
+            found.append(Bins(_CODINGS[index], 1 + (request.symmetric and index in ("i", "j")), 0, **outputs))
+    return found
+
+
+@lru_cache(maxsize=64)
+def _cut(shape: tuple[int, ...], geometry: Geometry, soft: bool) -> Array:
     """Return the fields of every ``WindowTile``: (planes, slices, down, across, offsets, fields)."""
     # A picture is a volume of one slice.
     planes, stride, (depth, height, width) = shape[0], geometry.stride, (1, *shape[1:])[-3:]
-    out_depth, out_height, out_width = (1, *geometry.result_shape(shape, request)[3:])[-3:]
+    out_depth, out_height, out_width = (1, *(geometry.windows(size, k) for k, size in enumerate(shape[1:])))[-3:]
     thick, high, wide = (1, *geometry.sides)[-3:]
     offsets = np.array([(0, *offset)[-3:] for offset in geometry.offsets])
-    side = max(16, SPAN // stride // 16 * 16)
+    # A tile's entries should stay in the cache, and a soft pair's take nine times the room.
+    side = max(32, (SPAN // 2 if soft and stride == 1 else SPAN) // stride // 32 * 32)
     # Taller tiles repay the start-up of a large window; equal ones share out evenly.
-    bands = -(-out_height // max(side, min(256, 8 * high) // stride))
+    bands = -(-out_height // max(1, (128 if high < 16 else 256) // stride))
     tall = -(-out_height // bands)
     plane, z, y, x, offset = np.ix_(
         range(planes), range(out_depth), range(0, out_height, tall), range(0, out_width, side), range(len(offsets))
@@ -98,94 +165,23 @@ def _cut(shape: tuple[int, ...], request: Request, geometry: Geometry) -> Array:
     tile_width: Any = np.minimum(side, out_width - x)
     first_slice = plane * depth + z * stride + np.maximum(-deeper, 0)
     first = (first_slice * height + y * stride + np.maximum(-down, 0)) * width + x * stride + np.maximum(-right, 0)
-    out_plane = out_depth * out_height * out_width
     fields = WindowTile(
         height=tile_height,
         width=tile_width,
         stride=stride,
         box_rows=high - abs(down),
         box_columns=wide - abs(right),
+        slices=thick - abs(deeper),
         rows=(tile_height - 1) * stride + high - abs(down),
         columns=(tile_width - 1) * stride + wide - abs(right),
-        parts=3 if request.soft else 1,
-        slices=thick - abs(deeper),
-        slice_pitch=height * width,
         first=first,
         second=first + (deeper * height + down) * width + right,
         pitch=width,
-        out=(plane * len(offsets) + offset) * len(request.statistics) * out_plane
-        + (z * out_height + y) * out_width
-        + x,
-        out_pitch=out_width,
-        out_plane=out_plane,
+        slice_pitch=height * width,
+        plane=plane,
+        offset=offset,
+        z=z,
+        y=y,
+        x=x,
     )
     return np.stack(np.broadcast_arrays(*fields), axis=-1).astype(np.int64)
-
-
-@compiled
-def _read_tile(
-    fields: Array, first: Array, second: Array, levels: int, symmetric: bool, weight_type: Array
-) -> tuple[WindowTile, Array, Array, Array]:
-    tile = _tile(fields)
-    entries = tile.rows * tile.slices * tile.parts * tile.columns
-    cells, weights = aligned(entries, np.int32), aligned(entries, weight_type.dtype)
-    read_pairs(tile, first, second, levels, symmetric, cells, weights)
-    return tile, cells, weights, aligned(tile.height * SPAN, np.float32)
-
-
-@entry_point
-def _forward(
-    tiles: Array,
-    first: Array,
-    second: Array,
-    summands: Array,
-    units: Array,
-    moments: Array,
-    bins: Array,
-    shares: Array,
-    histograms: Array,
-    levels: int,
-    symmetric: bool,
-    weight_type: Array,
-    integer_type: Array,
-    narrow: bool | None,
-    out: Array,
-) -> None:
-    """With ``narrow`` None, Numba leaves the rank method out, and compiles sooner."""
-    for number in range(len(tiles)):
-        tile, cells, weights, pair_counts = _read_tile(tiles[number], first, second, levels, symmetric, weight_type)
-        moments_forward(tile, summands, units, moments, cells, weights, pair_counts, out)
-        for k in range(len(histograms)):
-            recipe = _recipe(histograms[k])
-            done = False
-            if narrow is not None:
-                done = ranks_forward(tile, recipe, bins[k], shares[k], cells, weights, pair_counts, out)
-            if not done:
-                histogram_forward(tile, recipe, bins[k], shares[k], cells, weights, pair_counts, integer_type, out)
-
-
-@entry_point
-def _backward(
-    tiles: Array,
-    first: Array,
-    second: Array,
-    summands: Array,
-    units: Array,
-    moments: Array,
-    bins: Array,
-    shares: Array,
-    histograms: Array,
-    levels: int,
-    symmetric: bool,
-    grad: Array,
-    grad_first: Array,
-    grad_second: Array,
-) -> None:
-    for number in range(len(tiles)):
-        tile, cells, weights, pair_counts = _read_tile(tiles[number], first, second, levels, symmetric, summands)
-        pulls = aligned(cells.size, np.float64)
-        moments_backward(tile, summands, units, moments, cells, weights, pair_counts, grad, pulls)
-        for k in range(len(histograms)):
-            recipe = _recipe(histograms[k])
-            histogram_backward(tile, recipe, bins[k], shares[k], cells, weights, pair_counts, grad, pulls)
-        pull_on_levels(tile, first, second, levels, pulls, grad_first, grad_second)

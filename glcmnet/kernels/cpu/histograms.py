@@ -1,4 +1,4 @@
-"""Σp², entropy and max p of sliding histograms, several neighbouring windows at a time.
+"""Σp², entropy and max p of sliding histograms, for any window, several neighbouring windows at a time.
 
 A strip of ``WIDE`` windows slides down a tile. Each bin holds a vector of their counts, and an entry updates
 every window that covers it in one step, so the cost grows slowly with the window, and is bounded
@@ -10,117 +10,192 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glcmnet.arrays import Array
-from glcmnet.kernels.cpu.lanes import WIDE, Lanes, convert, fma, load, peek, reinterpret, store, total, where, zeros
-from glcmnet.kernels.cpu.moments import SPAN
-from glcmnet.kernels.cpu.pairs import WindowTile
-from glcmnet.kernels.cpu.support import aligned, clear, compiled, inlined, load_some, log2, store_some
+from glcmnet.kernels.cpu.lanes import (
+    WIDE,
+    Lanes,
+    convert,
+    fma,
+    load,
+    maximum,
+    minimum,
+    prefetch,
+    reinterpret,
+    store,
+    total,
+    where,
+    zeros,
+)
+from glcmnet.kernels.cpu.memory import Pointer, allocate, clear, load_some, release, store_some
+from glcmnet.kernels.cpu.pairs import (
+    BYTE,
+    Bins,
+    Coding,
+    Planes,
+    WindowTile,
+    code_of,
+    level_gradients,
+    map_row,
+    on_grid,
+    read_soft_line,
+    split,
+)
+from glcmnet.kernels.cpu.support import inlined, log2
+from glcmnet.kernels.cpu.tasks import Kernel
 from glcmnet.kernels.statistics import LOG_FLOOR
-from glcmnet.kernels.tables import HistogramRecipe
 
 LN2 = math.log(2)
-_ROUNDER = 2.0**23
-"""From here up a float32 has no fraction, so adding this and taking it off rounds to a whole number."""
+
+
+class Layout(NamedTuple):
+    """A tile's entries lie as (rows, slices, views, parts, ``pitch``)."""
+
+    pitch: int
+    lines: int
+    """The lines of entries in each row: slices · views · parts."""
+    entries: int
+    """The most under a strip."""
+    slots: int
+    """The most bins that a strip can use, and one more."""
 
 
 class Strip(NamedTuple):
-    """The entries under ``WIDE`` windows, row by row, with their bins renumbered as slots."""
+    """The entries of a tile, and those under ``WIDE`` windows, whose bins are renumbered as slots."""
 
-    slots: Array
-    weights: Array
-    shares: Array
-    """By slot."""
-    bins: Array
-    """By slot."""
-    covers: Array
+    tile_codes: Pointer
+    tile_weights: Pointer
+    slots: Pointer
+    weights: Pointer
+    covers: Pointer
     """For each entry of a row, a vector with 1 for the windows that cover it."""
-    slot_of_bin: Array
-    """0 for a bin that has not occurred, so slots count from 1 and arrays by slot have one place more."""
+    shares: Pointer
+    """By slot: ½ for a bin that stands for two mirrored cells, otherwise 1."""
+    bins: Pointer
+    """By slot."""
+    slot_of_bin: Pointer
+    """0 for a bin that has not occurred, so slots count from 1."""
+    counts: Pointer
+    """By slot, a vector."""
+    changed: Pointer
+    """A list of the slots whose counts have changed."""
+    has_changed: Pointer
 
 
-@compiled
-def _new_strip(tile: WindowTile, views: int, bin_count: int, weights: Array) -> Strip:
-    length = min((WIDE - 1) * tile.stride + tile.box_columns, tile.columns) * tile.slices * tile.parts * views
-    size = tile.rows * length
-    slot_of_bin = aligned(bin_count, np.int32)
-    clear(slot_of_bin, bin_count)
-    return Strip(
-        aligned(size, np.int32),
-        aligned(size, weights.dtype),
-        aligned(size + 1, weights.dtype),
-        aligned(size + 1, np.int32),
-        aligned(WIDE * length, weights.dtype),
-        slot_of_bin,
+@inlined
+def _read_tile(planes: Planes, tile: WindowTile, bins: Bins, parts: int, like: Pointer) -> tuple[Layout, Strip]:
+    """Read a tile's entries, with weights of the type of ``like``, and make room for its strips."""
+    pitch, lines = (tile.columns + WIDE - 1) & -WIDE, tile.slices * bins.views * parts
+    length = min((WIDE - 1) * tile.stride + tile.box_columns, tile.columns) * lines
+    layout = Layout(pitch, lines, tile.rows * length, min(tile.rows * length, planes.levels**2 + planes.levels) + 1)
+    strip = Strip(
+        allocate(tile.rows * lines * pitch, np.int32),
+        allocate(tile.rows * lines * pitch, like),
+        allocate(layout.entries, np.int32),
+        allocate(layout.entries, like),
+        allocate(WIDE * length, like),
+        allocate(layout.slots, like),
+        allocate(layout.slots, np.int32),
+        allocate(BYTE * planes.levels, np.int32),
+        allocate(WIDE * layout.slots, like),
+        allocate(layout.slots + 1, np.int32),
+        allocate(layout.slots, np.int32),
     )
+    clear(strip.slot_of_bin, BYTE * planes.levels)
+    codes, weights, given = strip.tile_codes, strip.tile_weights, bins.coding
+    for row in range(tile.rows):
+        for line in range(tile.slices * bins.views):
+            at = row * tile.pitch + line // bins.views * tile.slice_pitch
+            coding = Coding(given.partner, given.own, given.gap) if line % bins.views else given
+            if parts == 3:
+                read_soft_line(planes, tile, at, coding, codes, weights, pitch)
+            else:
+                for x in range(0, tile.columns, WIDE):
+                    i = load_some(planes.first + tile.first + at + x, tile.columns - x)
+                    j = load_some(planes.second + tile.second + at + x, tile.columns - x)
+                    store(codes, x, where(minimum(i, j) >= 0, code_of(i, j, coding), 0))
+                    store(weights, x, minimum(minimum(i, j) + 1, 1))
+            codes, weights = codes + parts * pitch, weights + parts * pitch
+    return layout, strip
 
 
-@compiled
-def _read_strip(
-    tile: WindowTile, x: int, views: int, bins: Array, shares: Array, cells: Array, weights: Array, strip: Strip
-) -> tuple[int, int]:
-    """Fill the strip that starts at window ``x``. Return its entries per row and its slot count.
+@inlined
+def _read_strip(tile: WindowTile, mirrored: int, layout: Layout, strip: Strip, x: int) -> tuple[int, int]:
+    """Fill the strip that starts at window ``x``, with empty counts. Return its entries per row and its slot count.
 
-    Slots number only the bins that occur, in order of appearance, which keeps the histogram in
-    cache however many levels there are.
+    Slots number only the bins that occur, which keeps the histogram in cache however many levels there are.
+    A row's entries lie column by column, so that one seldom waits for the one before it to update the same bin.
     """
-    left = x * tile.stride
+    left, lines = x * tile.stride, layout.lines
     columns = min((WIDE - 1) * tile.stride + tile.box_columns, tile.columns - left)
-    length = columns * tile.slices * tile.parts * views
-    for k in range(length):
+    for column in range(columns):
         for window in range(WIDE):
-            strip.covers[WIDE * k + window] = 0 <= k % columns - window * tile.stride < tile.box_columns
+            strip.covers[WIDE * column * lines + window] = 0 <= column - window * tile.stride < tile.box_columns
+        for line in range(1, lines):
+            store(strip.covers, WIDE * (column * lines + line), load(strip.covers, WIDE * column * lines))
 
-    slot_of_bin, used, entry = strip.slot_of_bin, 1, np.uint64(0)
-    for row in range(tile.rows * tile.slices * tile.parts):
-        for view in range(views):
-            for source in range(row * tile.columns + left, row * tile.columns + left + columns):
-                found = np.uint32(peek(bins, view * bins.shape[1] + peek(cells, source)))
+    slot_of_bin, used = strip.slot_of_bin, 1
+    for row in range(tile.rows):
+        for line in range(lines):
+            entry, start = row * columns * lines + line, (row * lines + line) * layout.pitch + left
+            for source in range(start, start + columns):
+                found = strip.tile_codes[source]
                 if slot_of_bin[found] == 0:
-                    slot_of_bin[found], strip.bins[used], strip.shares[used] = used, found, shares[found]
+                    slot_of_bin[found], strip.bins[used] = used, found
                     used += 1
-                strip.slots[entry] = slot_of_bin[found]
-                strip.weights[entry] = peek(weights, source)
-                entry += np.uint64(1)
+                strip.slots[entry], strip.weights[entry] = slot_of_bin[found], strip.tile_weights[source]
+                entry += lines
     for slot in range(1, used):
         slot_of_bin[strip.bins[slot]] = 0
-    return length, used
+        strip.shares[slot] = 0.5 if strip.bins[slot] & mirrored else 1
+    clear(strip.counts, WIDE * used)
+    clear(strip.has_changed, used)
+    return columns * lines, used
 
 
 @inlined
-def _cell_count(entry: int, strip: Strip, counts: Array) -> Lanes:
-    slot = peek(strip.slots, entry)
-    return load(counts, WIDE * slot) * peek(strip.shares, slot)
+def _move_row(strip: Strip, start: int, length: int, sign: int, changes: int) -> int:
+    """Add a row's entries to the counts, or take them off. Return the new length of ``strip.changed``."""
+    for k in range(length):
+        slot = strip.slots[start + k]
+        change = load(strip.covers, WIDE * k) * sign
+        store(strip.counts, WIDE * slot, fma(change, strip.weights[start + k], load(strip.counts, WIDE * slot)))
+        strip.changed[changes] = slot
+        changes += 1 - strip.has_changed[slot]
+        strip.has_changed[slot] = 1
+    return changes
 
 
 @inlined
-def _largest(start: int, end: int, strip: Strip, counts: Array) -> Lanes:
-    """Return each window's largest count, given the entries that the windows hold."""
-    best = other = zeros(counts)
-    for entry in range(start, end):  # two running maxima, so that neither waits for its last step
-        count = _cell_count(entry, strip, counts)
-        best, other = other, where(count > best, count, best)
-    return where(other > best, other, best)
+def _largest(strip: Strip, start: int, end: int, used: int) -> Lanes:
+    """Return each window's largest count, from the entries that the windows hold, or from the slots if fewer."""
+    best = other = zeros(strip.counts)
+    by_slot = used < end - start
+    for k in range(1 if by_slot else start, used if by_slot else end):
+        slot = k if by_slot else strip.slots[k]
+        # Two running maxima, so that neither waits for its last step.
+        best, other = other, maximum(load(strip.counts, WIDE * slot) * strip.shares[slot], best)
+    return maximum(best, other)
 
 
 @inlined
-def _winner(start: int, end: int, strip: Strip, counts: Array) -> Lanes:
+def _winner(strip: Strip, start: int, end: int, used: int) -> Lanes:
     """Return the bin of each window's largest count, the lowest one among equals."""
-    best, winner = _largest(start, end, strip, counts), zeros(counts) + math.inf
-    for entry in range(start, end):
-        found = peek(strip.bins, peek(strip.slots, entry))
-        winner = where((_cell_count(entry, strip, counts) == best) & (winner > found), found, winner)
+    best, winner = _largest(strip, start, end, used), zeros(strip.counts) + math.inf
+    by_slot = used < end - start
+    for k in range(1 if by_slot else start, used if by_slot else end):
+        slot = k if by_slot else strip.slots[k]
+        wins = load(strip.counts, WIDE * slot) * strip.shares[slot] == best
+        winner = where(wins, minimum(winner, strip.bins[slot]), winner)
     return winner
 
 
 @inlined
-def _total_counts(pair_counts: Array, index: int, views: int, like: Array) -> tuple[Lanes, Lanes]:
-    """Return each window's total count, a whole number, and its inverse (0 without pairs)."""
-    count = convert((load(pair_counts, index) + _ROUNDER) - _ROUNDER, like) * views
-    return count, where(count > 0, 1 / count, 0)
+def _fixed_point_term(count: Lanes, share: float, scale: float, terms: Pointer) -> Lanes:
+    """Return count · log₂(count · share) · scale as integers."""
+    real = convert(count, reinterpret(zeros(terms)))
+    return convert(real * scale * log2(real * share), terms)
 
 
-@inlined
-def _fixed_point_scale(most: int, bits: int) -> float:
+def fixed_point_scale(most: int, bits: int) -> float:
     """Return the largest power of two by which Σc·log₂c fits a signed integer, for counts that add up to ``most``.
 
     The sum is at most most·log₂(most). Shares of ½ and soft counts below 1 add negative terms, for which 3·most leaves
@@ -129,166 +204,154 @@ def _fixed_point_scale(most: int, bits: int) -> float:
     return 2.0 ** (bits - 2 - int(math.log2(most * (math.log2(most) + 3))))
 
 
-@inlined
-def _fixed_point_term(count: Lanes, share: float, scale: float, terms: Array) -> Lanes:
-    """Return count · log₂(count · share) · scale as integers."""
-    real = convert(count, reinterpret(zeros(terms)))
-    return convert(real * scale * log2(real * share), terms)
-
-
-@compiled
-def histogram_forward(
-    tile: WindowTile,
-    recipe: HistogramRecipe,
-    bins: Array,
-    shares: Array,
-    cells: Array,
-    weights: Array,
-    pair_counts: Array,
-    integer: Array,
-    out: Array,
-) -> None:
-    """Write the summaries of one histogram. ``integer`` has the integer type as wide as ``out``."""
-    bin_count, views = recipe.bin_count, recipe.views
-    strip = _new_strip(tile, views, bin_count, weights)
-    capacity = WIDE * (min(bin_count, strip.slots.size) + 1)
-    counts, terms = aligned(capacity, weights.dtype), aligned(capacity, integer.dtype)
-    settled = aligned(capacity, weights.dtype)
-    changed, has_changed = aligned(capacity // WIDE + 1, np.int32), aligned(capacity // WIDE, np.int32)
-    scale = _fixed_point_scale(tile.slices * tile.box_rows * tile.box_columns * views, 8 * terms.itemsize)
+@Kernel
+def histogram_forward(number: int, job: Pointer) -> None:
+    """Write the summaries of one histogram. Two empty arrays give the types of its counts and of Σc·log c."""
+    planes, bins, parts, scale, count_type, term_type = job[0]
+    tile = planes.tiles[number]
+    layout, strip = _read_tile(planes, tile, bins, parts, count_type)
+    counts = strip.counts
+    settled, terms = allocate(WIDE * layout.slots, counts), allocate(WIDE * layout.slots, term_type)
 
     for x in range(0, tile.width, WIDE):
-        length, used = _read_strip(tile, x, views, bins, shares, cells, weights, strip)
-        clear(counts, WIDE * used)
+        length, used = _read_strip(tile, bins.mirrored, layout, strip, x)
         clear(settled, WIDE * used)
         clear(terms, WIDE * used)
-        clear(has_changed, used)
-        squares, term_sum, changes = zeros(counts), zeros(terms), 0
-        for row in range(tile.rows):
-            for moved, sign in ((row - tile.box_rows, np.float32(-1)), (row, np.float32(1))):
-                if moved < 0:
-                    continue
-                for k in range(length):
-                    slot = peek(strip.slots, moved * length + k)
-                    weight = sign * peek(strip.weights, moved * length + k)
-                    store(counts, WIDE * slot, fma(load(strip.covers, WIDE * k), weight, load(counts, WIDE * slot)))
-                    changed[np.uint32(changes)] = slot
-                    changes += 1 - peek(has_changed, slot)
-                    has_changed[np.uint32(slot)] = 1
-
-            top = row + 1 - tile.box_rows
-            if top < 0 or top % tile.stride:
-                continue
+        count, squares, term_sum = zeros(counts), zeros(counts), zeros(terms)
+        for y in range(tile.height):
+            top, changes = y * tile.stride, 0
+            for moved in range(min(tile.stride, tile.box_rows) if y else tile.box_rows):
+                if y:
+                    changes = _move_row(strip, (top - tile.stride + moved) * length, length, -1, changes)
+                changes = _move_row(strip, (top + tile.box_rows - 1 - moved) * length, length, 1, changes)
             for k in range(changes):  # a bin's logarithm is taken once, however many entries moved it
-                slot = peek(changed, k)
-                old, new, share = load(settled, WIDE * slot), load(counts, WIDE * slot), peek(strip.shares, slot)
+                slot = strip.changed[k]
+                old, new, share = load(settled, WIDE * slot), load(counts, WIDE * slot), strip.shares[slot]
+                count += new - old
                 squares = fma(old + new, (new - old) * share, squares)
                 term = _fixed_point_term(new, share, scale, terms)
                 term_sum += term - load(terms, WIDE * slot)
                 store(terms, WIDE * slot, term)
                 store(settled, WIDE * slot, new)
-                has_changed[np.uint32(slot)] = 0
-            changes = 0
-            y, remaining = top // tile.stride, tile.width - x
-            start = tile.out + y * tile.out_pitch + x
-            count, inverse = _total_counts(pair_counts, y * SPAN + x, views, counts)
-            if recipe.squares >= 0:
-                value = squares / where(count > 0, count * count, math.inf)
-                store_some(out, start + recipe.squares * tile.out_plane, value, remaining, tile.out_pitch)
-            if recipe.entropy >= 0:
-                information = convert(_fixed_point_term(count, 1, scale, terms) - term_sum, counts)
-                value = where(information > 0, information * inverse * (LN2 / scale), 0)
-                store_some(out, start + recipe.entropy * tile.out_plane, value, remaining, tile.out_pitch)
-            if recipe.maximum >= 0:
-                value = _largest(top * length, (row + 1) * length, strip, counts) * inverse
-                store_some(out, start + recipe.maximum * tile.out_plane, value, remaining, tile.out_pitch)
+                strip.has_changed[slot] = 0
+
+            inverse = where(count > 0.5, 1 / count, 0)
+            for summary in range(3):
+                statistic = (bins.squares, bins.entropy, bins.maximum)[summary]
+                if statistic < 0:
+                    continue
+                if summary == 0:
+                    value = squares / where(count > 0.5, count * count, math.inf)
+                elif summary == 1:
+                    information = convert(_fixed_point_term(count, 1, scale, terms) - term_sum, counts)
+                    value = where(information > 0, information * inverse * (LN2 / scale), 0)
+                else:
+                    value = _largest(strip, top * length, (top + tile.box_rows) * length, used) * inverse
+                out = map_row(planes, tile, statistic, y) + x
+                prefetch(out, planes.maps[statistic].row_step)
+                store_some(out, value, tile.width - x)
+    release(strip)
+    release((settled, terms))
 
 
-@compiled
-def histogram_backward(
-    tile: WindowTile,
-    recipe: HistogramRecipe,
-    bins: Array,
-    shares: Array,
-    cells: Array,
-    weights: Array,
-    pair_counts: Array,
-    grad: Array,
-    pulls: Array,
-) -> None:
-    """Add one histogram's part to each entry's pull.
+@inlined
+def _upstream(planes: Planes, tile: WindowTile, statistic: int, y: int, x: int) -> Lanes:
+    grad = map_row(planes, tile, statistic, y) + x
+    prefetch(grad, planes.maps[statistic].row_step)
+    return convert(load_some(grad, tile.width - x), np.float64)
 
-    Each bin keeps the integral, over window rows so far, of upstream gradient × the summaries'
-    slope at its count, updated only when the count changes. An entry's pull is what that integral
-    gained between its entering and its leaving.
+
+@Kernel
+def histogram_backward(number: int, job: Pointer) -> None:
+    """Add one histogram's part to the gradients of a tile's levels.
+
+    Each bin keeps the integral, over window rows so far, of upstream gradient × the summaries' slope at its count,
+    updated only when the count changes. An entry's pull is what that integral gained between its joining and leaving.
     """
-    bin_count, views = recipe.bin_count, recipe.views
-    strip = _new_strip(tile, views, bin_count, weights)
-    capacity = WIDE * (min(bin_count, strip.slots.size) + 1)
-    counts, integrals, logs = (
-        aligned(capacity, np.float64),
-        aligned(capacity, np.float64),
-        aligned(capacity, grad.dtype),
-    )
-    updated, spare = aligned(capacity // WIDE, np.int32), aligned(WIDE, np.float64)
-    # Prefix sums over rows, in pairs: the factor of a bin's count, then that of its logarithm.
-    prefix = aligned(2 * WIDE * (tile.rows + 1), np.float64)
-    gains = aligned(strip.slots.size, np.float64)
+    planes, bins, grads = job[0]
+    tile = planes.tiles[number]
+    # Sums over the window rows so far, in pairs: the factor of a bin's count, then that of its logarithm.
+    prefix = allocate(2 * WIDE * (tile.height + 1), np.float64)
+    layout, strip = _read_tile(planes, tile, bins, 3, prefix)
+    counts, stride, size = strip.counts, tile.stride, tile.rows * layout.lines * layout.pitch
+    settled, integrals = allocate(WIDE * layout.slots, counts), allocate(WIDE * layout.slots, counts)
+    logs, updated = allocate(WIDE * layout.slots, planes.first), allocate(layout.slots, np.int32)
+    gains, pulls = allocate(layout.entries, counts), allocate(size, counts)
+    clear(pulls, size)
 
     for x in range(0, tile.width, WIDE):
-        length, used = _read_strip(tile, x, views, bins, shares, cells, weights, strip)
-        for slot in range(used):
-            store(counts, WIDE * slot, zeros(counts))
-            store(integrals, WIDE * slot, zeros(counts))
-            store(logs, WIDE * slot, zeros(logs))
-            updated[slot] = 0
+        length, used = _read_strip(tile, bins.mirrored, layout, strip, x)
+        clear(settled, WIDE * used)
+        clear(integrals, WIDE * used)
+        clear(logs, WIDE * used)
+        clear(updated, used)
         clear(gains, tile.rows * length)
-        of_count, of_log = zeros(counts), zeros(counts)
-        for row in range(tile.rows + tile.box_rows):
-            now = min(row, tile.rows)
-            store(prefix, 2 * WIDE * now, of_count)
-            store(prefix, 2 * WIDE * now + WIDE, of_log)
-            for moved, sign in ((row - tile.box_rows, -1.0), (row, 1.0)):
-                if not 0 <= moved < tile.rows:
-                    continue
+        count, of_count, of_log = zeros(counts), zeros(counts), zeros(counts)
+        for y in range(tile.height + 1):  # after the last window row, every entry leaves
+            store(prefix, 2 * WIDE * y, of_count)
+            store(prefix, 2 * WIDE * y + WIDE, of_log)
+            top, changes = y * stride, 0
+            moving = min(stride, tile.box_rows) if 0 < y < tile.height else tile.box_rows
+            gone, new = (top - stride) * length, (top + tile.box_rows - moving) * length
+            for moved in range(0, moving * length, length):
+                if y > 0:
+                    changes = _move_row(strip, gone + moved, length, -1, changes)
+                if y < tile.height:
+                    changes = _move_row(strip, new + moved, length, 1, changes)
+            for k in range(changes):
+                slot = strip.changed[k]
+                old, now, share = load(settled, WIDE * slot), load(counts, WIDE * slot), strip.shares[slot]
+                then = prefix + 2 * WIDE * updated[slot]
+                integral = fma(old * share, of_count - load(then, 0), load(integrals, WIDE * slot))
+                integral = fma(convert(load(logs, WIDE * slot), counts), of_log - load(then, WIDE), integral)
+                store(integrals, WIDE * slot, integral)
+                store(logs, WIDE * slot, log2(fma(convert(now, logs), share, LOG_FLOOR * bins.views)))
+                store(settled, WIDE * slot, now)
+                count += now - old
+                updated[slot], strip.has_changed[slot] = y, 0
+            for moved in range(0, moving * length, length):
                 for k in range(length):
-                    entry = np.uint64(moved * length + k)
-                    slot = peek(strip.slots, entry)
-                    share, then, cover = peek(strip.shares, slot), peek(updated, slot), load(strip.covers, WIDE * k)
-                    count, log = load(counts, WIDE * slot), convert(load(logs, WIDE * slot), counts)
-                    gain = count * share * (of_count - load(prefix, 2 * WIDE * then))
-                    gain = fma(log, of_log - load(prefix, 2 * WIDE * then + WIDE), gain)
-                    integral = load(integrals, WIDE * slot) + gain
-                    gains[entry] -= sign * total(integral * cover)
-                    count = fma(cover, sign * peek(strip.weights, entry), count)
-                    store(integrals, WIDE * slot, integral)
-                    store(counts, WIDE * slot, count)
-                    store(logs, WIDE * slot, log2(fma(convert(count, logs), share, LOG_FLOOR * views)))
-                    updated[np.uint32(slot)] = now
+                    cover = load(strip.covers, WIDE * k)
+                    if y > 0:
+                        gains[gone + moved + k] += total(load(integrals, WIDE * strip.slots[gone + moved + k]) * cover)
+                    if y < tile.height:
+                        gains[new + moved + k] -= total(load(integrals, WIDE * strip.slots[new + moved + k]) * cover)
+            if y == tile.height:
+                break
 
-            top = row + 1 - tile.box_rows
-            if top < 0 or top % tile.stride or row >= tile.rows:
-                continue
-            y, remaining = top // tile.stride, tile.width - x
-            start = tile.out + y * tile.out_pitch + x
-            inverse = _total_counts(pair_counts, y * SPAN + x, views, counts)[1]
-            if recipe.squares >= 0:
-                of_count += (
-                    load_some(grad, start + recipe.squares * tile.out_plane, remaining, spare) * inverse * inverse * 2
-                )
-            if recipe.entropy >= 0:
-                of_log -= load_some(grad, start + recipe.entropy * tile.out_plane, remaining, spare) * inverse * LN2
-            if recipe.maximum >= 0:
-                upstream = load_some(grad, start + recipe.maximum * tile.out_plane, remaining, spare) * inverse
-                winner = _winner(top * length, (row + 1) * length, strip, counts)
-                for held in range(top * length, (row + 1) * length, length):
+            inverse = where(count > 0.5, 1 / count, 0)
+            if bins.squares >= 0:
+                of_count += _upstream(planes, tile, bins.squares, y, x) * inverse * inverse * 2
+            if bins.entropy >= 0:
+                of_log -= _upstream(planes, tile, bins.entropy, y, x) * inverse * LN2
+            if bins.maximum >= 0:
+                upstream = _upstream(planes, tile, bins.maximum, y, x) * inverse
+                winner = _winner(strip, top * length, (top + tile.box_rows) * length, used)
+                for held in range(top * length, (top + tile.box_rows) * length, length):
                     for k in range(length):
-                        slot = peek(strip.slots, held + k)
-                        won = where(winner == peek(strip.bins, slot), upstream, 0) * load(strip.covers, WIDE * k)
-                        gains[held + k] += total(won) * peek(strip.shares, slot)
+                        slot = strip.slots[held + k]
+                        won = where(winner == strip.bins[slot], upstream, 0) * load(strip.covers, WIDE * k)
+                        gains[held + k] += total(won) * strip.shares[slot]
 
-        columns = length // (tile.slices * tile.parts * views)
-        for row in range(tile.rows * tile.slices * tile.parts * views):
-            target, source = pulls[row // views * tile.columns + x * tile.stride :], gains[row * columns :]
-            for k in range(columns):
-                target[k] += source[k]
+        for row in range(tile.rows):
+            for line in range(layout.lines):
+                target = pulls + (row * layout.lines + line) * layout.pitch + x * stride
+                for column in range(length // layout.lines):
+                    target[column] += gains[row * length + column * layout.lines + line]
+
+    source, apart = pulls, tile.offset * grads.offset_step
+    for row in range(tile.rows):
+        for line in range(tile.slices * bins.views):
+            at = row * tile.pitch + line // bins.views * tile.slice_pitch
+            own, partner = tile.first + at, tile.second + at
+            for x in range(0, tile.columns, WIDE):
+                left, mixed = tile.columns - x, load(source, layout.pitch + x)
+                i, a = split(on_grid(load_some(planes.first + own + x, left), pulls), planes.levels)
+                j, b = split(on_grid(load_some(planes.second + partner + x, left), pulls), planes.levels)
+                found = level_gradients(i, a, j, b, mixed - load(source, x), load(source, 2 * layout.pitch + x) - mixed)
+                first, second = grads.first + apart + own + x, grads.second + apart + partner + x
+                store_some(first, load_some(first, left) + convert(found[0], first), left)
+                store_some(second, load_some(second, left) + convert(found[1], second), left)
+            source = source + 3 * layout.pitch
+    release(strip)
+    release((prefix, settled, integrals, logs, updated, gains, pulls))

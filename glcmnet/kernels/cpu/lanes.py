@@ -18,10 +18,10 @@ its lanes, and exists only inside compiled code:
 What it offers:
 
 - Making vectors: ``load`` and ``zeros`` give ``WIDE`` lanes, ``load8`` gives 8, ``load32`` and ``zeros32`` give 32.
-- Lane by lane: ``+ - * / & >> > ==``, ``where``, ``fma``, ``convert`` and ``reinterpret``. A plain number stands
-  for a vector full of it.
-- Reading vectors: ``store``, ``lane`` and ``total``.
-- On arrays: ``peek``, ``prefetch`` and ``transpose8``.
+- Lane by lane: ``+ - * / & >> > >= ==``, ``abs``, ``where``, ``minimum``, ``maximum``, ``floor``, ``rint``, ``fma``,
+  ``convert`` and ``reinterpret``. A plain number stands for a vector full of it.
+- Reading vectors: ``store`` and ``total``.
+- On arrays and pointers: ``peek``, ``prefetch`` and ``transpose8``. ``memory.py`` has the loads and stores that do more.
 
 Indices are flat and never checked. To use these, the docstrings are enough: the bodies only emit LLVM.
 """
@@ -66,7 +66,7 @@ def shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(order)), order))
 
 
-def _broadcast(context: Any, builder: Any, value: Any, given: Any, wanted: VectorType) -> Any:
+def broadcast(context: Any, builder: Any, value: Any, given: Any, wanted: VectorType) -> Any:
     if isinstance(given, VectorType):
         return value
     blank = ir.Constant(context.get_value_type(wanted), ir.Undefined)
@@ -82,7 +82,7 @@ def _common(*kinds: Any) -> VectorType | None:
 
 def _operands(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
     wanted: Any = _common(*kinds)
-    return [_broadcast(context, builder, *pair, wanted) for pair in zip(values, kinds, strict=True)]
+    return [broadcast(context, builder, *pair, wanted) for pair in zip(values, kinds, strict=True)]
 
 
 def _define(function: Any, on_floats: str, on_integers: str, comparison: str = "") -> None:
@@ -111,11 +111,12 @@ _define(operator.truediv, "fdiv", "sdiv")
 _define(operator.and_, "", "and_")
 _define(operator.rshift, "", "ashr")
 _define(operator.gt, "fcmp_ordered", "icmp_signed", ">")
+_define(operator.ge, "fcmp_ordered", "icmp_signed", ">=")
 _define(operator.eq, "fcmp_ordered", "icmp_signed", "==")
 
 
 def pointer_to(context: Any, builder: Any, kind: Any, array: Any, index: Any, vector: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
+    data = array if isinstance(kind, types.CPointer) else context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
 
 
@@ -142,7 +143,7 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write a vector, converted to the array's type, at a flat index. Bounds are not checked."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        value = _convert(context, builder, values[2], vector, VectorType(array.dtype, vector.width))
+        value = converted(context, builder, values[2], vector, VectorType(array.dtype, vector.width))
         builder.store(value, pointer_to(context, builder, array, values[0], values[1], value.type), align=1)
 
     return types.void(array, types.intp, vector), emit
@@ -165,20 +166,12 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer = pointer_to(context, builder, array, values[0], values[1], I8)
-        kind = ir.FunctionType(ir.VoidType(), [pointer.type, I32, I32, I32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [pointer, I32(1), I32(3), I32(1)])
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, I32(1), I32(3), I32(1)])
 
     return types.void(array, types.intp), emit
 
 
-@intrinsic
-def lane(_: Any, vector: Any, index: Any) -> Any:
-    """Return one lane."""
-    return vector.dtype(vector, types.intp), lambda c, builder, s, values: builder.extract_element(*values)
-
-
-def _convert(context: Any, builder: Any, value: Any, given: VectorType, wanted: VectorType) -> Any:
+def converted(context: Any, builder: Any, value: Any, given: VectorType, wanted: VectorType) -> Any:
     if given == wanted:
         return value
     grows = wanted.dtype.bitwidth > given.dtype.bitwidth
@@ -195,7 +188,7 @@ def _convert(context: Any, builder: Any, value: Any, given: VectorType, wanted: 
 def convert(_: Any, vector: Any, like: Any) -> Any:
     """Convert each lane to the element type of ``like``, an array or a vector."""
     kind = VectorType(like.dtype, vector.width)
-    return kind(vector, like), lambda c, builder, s, values: _convert(c, builder, values[0], vector, kind)
+    return kind(vector, like), lambda c, builder, s, values: converted(c, builder, values[0], vector, kind)
 
 
 @intrinsic
@@ -230,6 +223,57 @@ def where(_: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
     return kind(condition, chosen, otherwise), emit
 
 
+def _chooser(comparison: str) -> Any:
+    @intrinsic
+    def choose(_: Any, left: Any, right: Any) -> Any:
+        """Return the smaller or the larger of each two lanes, and ``right`` where either is NaN."""
+        kind: Any = _common(left, right)
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            operands = _operands(context, builder, signature.args, values)
+            compare = builder.fcmp_ordered if isinstance(kind.dtype, types.Float) else builder.icmp_signed
+            return builder.select(compare(comparison, *operands), *operands)
+
+        return kind(left, right), emit
+
+    return choose
+
+
+minimum, maximum = _chooser("<"), _chooser(">")
+
+
+def call_llvm(builder: Any, name: str, result: Any, arguments: Any) -> Any:
+    """Call a function that LLVM or the C library provides."""
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def llvm_name(kind: VectorType) -> str:
+    return f"v{kind.width}{'f' if isinstance(kind.dtype, types.Float) else 'i'}{kind.dtype.bitwidth}"
+
+
+def _on_floats(name: str) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return call_llvm(builder, f"llvm.{name}.{llvm_name(signature.return_type)}", values[0].type, values)
+
+    return emit
+
+
+@intrinsic
+def floor(_: Any, vector: Any) -> Any:
+    return vector(vector), _on_floats("floor")
+
+
+@intrinsic
+def rint(_: Any, vector: Any) -> Any:
+    """Round to whole numbers, with halves going to the even one."""
+    return vector(vector), _on_floats("rint")
+
+
+type_callable(abs)(lambda _: lambda vector: vector if isinstance(vector, VectorType) else None)
+lower_builtin(abs, VectorType)(_on_floats("fabs"))
+
+
 @intrinsic
 def fma(_: Any, left: Any, right: Any, addend: Any) -> Any:
     """Return ``left * right + addend``, fused where the processor can."""
@@ -239,10 +283,7 @@ def fma(_: Any, left: Any, right: Any, addend: Any) -> Any:
         operands = _operands(context, builder, signature.args, values)
         if isinstance(kind.dtype, types.Integer):
             return builder.add(builder.mul(*operands[:2]), operands[2])
-        vector = context.get_value_type(kind)
-        name = f"llvm.fmuladd.v{kind.width}f{kind.dtype.bitwidth}"
-        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector] * 3), name)
-        return builder.call(function, operands)
+        return _on_floats("fmuladd")(context, builder, signature, operands)
 
     return kind(left, right, addend), emit
 

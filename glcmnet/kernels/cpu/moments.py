@@ -3,84 +3,159 @@
 The cost depends on neither the window nor the levels. Sums are float64 or int32, and exact for hard pairs.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from glcmnet.arrays import Array
-from glcmnet.kernels.cpu.lanes import WIDE, Lanes, convert, fma, load, load8, peek, store, total, transpose8, where
-from glcmnet.kernels.cpu.pairs import WindowTile
-from glcmnet.kernels.cpu.support import aligned, clear, compiled, inlined, load_some, row_reader, store_some
+from glcmnet.kernels.cpu.lanes import (
+    WIDE,
+    Lanes,
+    convert,
+    fma,
+    load,
+    load8,
+    load32,
+    minimum,
+    prefetch,
+    store,
+    transpose8,
+    where,
+)
+from glcmnet.kernels.cpu.memory import (
+    Pointer,
+    allocate,
+    clear,
+    four_factors,
+    four_groups,
+    group_totals,
+    load_some,
+    release,
+    store_some,
+)
+from glcmnet.kernels.cpu.pairs import (
+    Coding,
+    Gradients,
+    Planes,
+    WindowTile,
+    code_of,
+    level_gradients,
+    map_row,
+    on_grid,
+    read_soft_line,
+    split,
+)
+from glcmnet.kernels.cpu.support import inlined
+from glcmnet.kernels.cpu.tasks import Kernel
 from glcmnet.kernels.tables import GROUP, MomentRecipe
 
-SPAN = 128
+SPAN = 256
 """The most windows in a row of a tile, and the pitch of per-window scratch."""
 
-_recipe = row_reader(MomentRecipe)
+
+class Summands(NamedTuple):
+    """The tables whose window sums give the means and moments, and the recipes that make them."""
+
+    tables: Pointer
+    """(groups, cells, GROUP). The last cell is all 0, for pairs that do not count."""
+    groups: int
+    group_size: int
+    units: Pointer
+    coding: Coding
+    """Gives where a cell starts in a group's table."""
+    recipes: Pointer
+    recipe_count: int
+    soft: bool | None
+    """None for hard pairs, so that Numba leaves the soft code out."""
+
+
+class Scratch(NamedTuple):
+    cells: Pointer
+    """The entries of the whole tile, line by line and then part by part."""
+    weights: Pointer
+    column_sums: Pointer
+    """(groups, columns, GROUP)."""
+    boxes: Pointer
+    """(columns, GROUP)."""
+    sums: Pointer
+    """(groups · GROUP, SPAN): the window sums of one row."""
 
 
 @inlined
-def _pair_value(tile: WindowTile, entry: int, table: Array, cells: Array, weights: Array) -> Lanes:
-    value = load8(table, GROUP * peek(cells, entry))
-    if tile.parts == 3:
-        value *= peek(weights, entry)
-        for other in (entry + tile.columns, entry + 2 * tile.columns):
-            value = fma(load8(table, GROUP * peek(cells, other)), peek(weights, other), value)
-    return value
+def _new_scratch(tile: WindowTile, summands: Summands) -> tuple[Scratch, int, int]:
+    """Return the scratch, the pitch of its rows of entries, and how many of them a row of pairs has."""
+    pitch, lines = (tile.columns + WIDE) & -WIDE, tile.slices * (3 if summands.soft else 1)
+    boxes, sums = GROUP * (pitch + GROUP * tile.stride), summands.groups * GROUP * SPAN
+    scratch = Scratch(
+        allocate(tile.rows * lines * pitch, np.int32),
+        allocate(tile.rows * lines * pitch if summands.soft else 0, summands.tables),
+        allocate(summands.groups * GROUP * pitch, summands.tables),
+        allocate(boxes, summands.tables),
+        allocate(sums, summands.tables),
+    )
+    clear(scratch.column_sums, summands.groups * GROUP * pitch)
+    clear(scratch.boxes, boxes)
+    clear(scratch.sums, sums)
+    return scratch, pitch, lines
 
 
-@compiled
-def _slide_down(tile: WindowTile, row: int, table: Array, cells: Array, weights: Array, column_sums: Array) -> None:
-    """Bring the sums of each column of pairs to the box of rows that ends at ``row``."""
-    line = tile.columns * tile.parts
-    for entering in range(row * tile.slices * line, (row + 1) * tile.slices * line, line):
-        leaving = entering - tile.box_rows * tile.slices * line
-        for x in range(tile.columns):
-            change = _pair_value(tile, entering + x, table, cells, weights)
-            if leaving >= 0:
-                change -= _pair_value(tile, leaving + x, table, cells, weights)
-            store(column_sums, GROUP * x, load8(column_sums, GROUP * x) + change)
-
-
-@compiled
-def _slide_along(tile: WindowTile, column_sums: Array, boxes: Array, sums: Array) -> None:
-    """Write the window sums of one row to ``sums``, a row of ``SPAN`` for each table of the group."""
+@inlined
+def _slide_along(column_sums: Pointer, side: int, count: int, boxes: Pointer) -> None:
+    """Write ``count`` sums of ``side`` neighbouring columns."""
     running = load8(column_sums, 0)
-    for x in range(1, tile.box_columns):
-        running += load8(column_sums, GROUP * x)
+    for x in range(GROUP, GROUP * side, GROUP):
+        running += load8(column_sums, x)
+    entering = column_sums + GROUP * side
     store(boxes, 0, running)
-    for x in range(tile.columns - tile.box_columns):
-        running += load8(column_sums, GROUP * (x + tile.box_columns)) - load8(column_sums, GROUP * x)
-        store(boxes, GROUP * (x + 1), running)
-    for x in range(0, tile.width, GROUP):
-        transpose8(boxes, GROUP * x * tile.stride, GROUP * tile.stride, sums, x, SPAN)
-
-
-@compiled
-def _scratch(tile: WindowTile, summands: Array) -> tuple[Array, Array, Array]:
-    column_sums = aligned(len(summands) * GROUP * tile.columns, summands.dtype)
-    boxes = aligned(GROUP * (tile.columns + GROUP * tile.stride), summands.dtype)
-    sums = aligned(len(summands) * GROUP * SPAN, summands.dtype)
-    for array in (column_sums, boxes, sums):
-        clear(array, array.size)
-    return column_sums, boxes, sums
-
-
-@compiled
-def _advance(
-    tile: WindowTile, y: int, summands: Array, cells: Array, weights: Array, scratch: tuple[Array, Array, Array]
-) -> None:
-    """Move on to window row ``y``, leaving its sums in the last of the scratch arrays."""
-    column_sums, boxes, sums = scratch
-    end = y * tile.stride + tile.box_rows
-    for group in range(len(summands)):
-        table, columns = summands[group], column_sums[group * GROUP * tile.columns :]
-        for row in range(end - tile.stride if y else 0, end):
-            _slide_down(tile, row, table, cells, weights, columns)
-        _slide_along(tile, columns, boxes, sums[group * GROUP * SPAN :])
+    for x in range(0, GROUP * (count - 1), 2 * GROUP):  # two at a time, so that each step waits for one addition
+        change = load8(entering, x) - load8(column_sums, x)
+        store(boxes, x + GROUP, running + change)
+        running += change + (load8(entering, x + GROUP) - load8(column_sums, x + GROUP))
+        store(boxes, x + 2 * GROUP, running)
 
 
 @inlined
-def _inverse(count: Lanes) -> Lanes:
-    return where(count > 0.5, 1 / count, 0)
+def _advance(
+    planes: Planes, tile: WindowTile, summands: Summands, y: int, scratch: Scratch, pitch: int, soft: bool | None
+) -> None:
+    """Move on to window row ``y``, leaving its sums in ``scratch.sums``."""
+    cells, weights, top = scratch.cells, scratch.weights, y * tile.stride
+    lines = tile.slices * (1 if soft is None else 3)
+    changed = min(tile.stride, tile.box_rows)
+    end, gone = top + tile.box_rows, top - tile.stride
+    begin = end - changed if y else 0
+    for row in range(begin, end):
+        for layer in range(tile.slices):
+            at = row * tile.pitch + layer * tile.slice_pitch
+            if soft is None:
+                own, partner = planes.first + tile.first + at, planes.second + tile.second + at
+                for x in range(0, tile.columns, WIDE):
+                    i, j = load_some(own + x, tile.columns - x), load_some(partner + x, tile.columns - x)
+                    cell = where(minimum(i, j) >= 0, code_of(i, j, summands.coding), summands.group_size - GROUP)
+                    store(cells, (row * lines + layer) * pitch + x, cell)
+            else:
+                start = (row * lines + 3 * layer) * pitch
+                read_soft_line(planes, tile, at, summands.coding, cells + start, weights + start, pitch)
+
+    begin, end = begin * lines * pitch, end * lines * pitch
+    gone, gone_end = (gone * lines * pitch, (gone + changed) * lines * pitch) if y else (0, 0)
+    for group in range(summands.groups):
+        table, column_sums = summands.tables + group * summands.group_size, scratch.column_sums + group * GROUP * pitch
+        for x in range(0, tile.columns, 4):
+            total, entry = load32(column_sums, GROUP * x), begin
+            while entry < end:
+                found = four_groups(table, cells + entry + x)
+                total = total + found if soft is None else fma(found, four_factors(weights + entry + x), total)
+                entry += pitch
+            entry = gone
+            while entry < gone_end:
+                found = four_groups(table, cells + entry + x)
+                total -= found if soft is None else found * four_factors(weights + entry + x)
+                entry += pitch
+            store(column_sums, GROUP * x, total)
+        _slide_along(column_sums, tile.box_columns, tile.columns - tile.box_columns + 1, scratch.boxes)
+        for x in range(0, tile.width, GROUP):
+            source = GROUP * x * tile.stride
+            transpose8(scratch.boxes, source, GROUP * tile.stride, scratch.sums, group * GROUP * SPAN + x, SPAN)
 
 
 @inlined
@@ -101,68 +176,59 @@ def _centred(count: Lanes, inverse: Lanes, sums: tuple[Lanes, ...]) -> tuple[Lan
 
 
 @inlined
-def _sum(sums: Array, units: Array, summand: int, x: int) -> Lanes:
-    return convert(load(sums, summand * SPAN + x), units) * peek(units, summand)
+def _sum(sums: Pointer, units: Pointer, summand: int) -> Lanes:
+    return convert(load(sums, summand * SPAN), units) * units[summand]
 
 
 @inlined
-def _operands(sums: Array, units: Array, recipe: MomentRecipe, x: int) -> tuple[Lanes, ...]:
+def _operands(sums: Pointer, units: Pointer, recipe: MomentRecipe) -> tuple[Lanes, ...]:
     a, b, c, d = recipe.first, recipe.second, recipe.third, recipe.fourth
-    return _sum(sums, units, a, x), _sum(sums, units, b, x), _sum(sums, units, c, x), _sum(sums, units, d, x)
+    return _sum(sums, units, a), _sum(sums, units, b), _sum(sums, units, c), _sum(sums, units, d)
 
 
-@compiled
-def moments_forward(
-    tile: WindowTile,
-    summands: Array,
-    units: Array,
-    recipes: Array,
-    cells: Array,
-    weights: Array,
-    pair_counts: Array,
-    out: Array,
-) -> None:
-    """Write the means and moments of a tile, and each window's number of pairs."""
-    scratch = _scratch(tile, summands)
-    sums, inverses = scratch[2], aligned(SPAN, np.float64)
+@inlined
+def _invert_counts(sums: Pointer, units: Pointer, width: int, inverses: Pointer) -> None:
+    for x in range(0, width, WIDE):
+        count = _sum(sums + x, units, 0)
+        store(inverses, x, where(count > 0.5, 1 / count, 0))
+
+
+@Kernel
+def moments_forward(number: int, job: Pointer) -> None:
+    """Write the means and moments of a tile."""
+    planes, summands = job[0]
+    tile, units = planes.tiles[number], summands.units
+    scratch, pitch, _ = _new_scratch(tile, summands)
+    sums, inverses = scratch.sums, allocate(SPAN, np.float64)
     for y in range(tile.height):
-        _advance(tile, y, summands, cells, weights, scratch)
-        for x in range(0, tile.width, WIDE):
-            count = _sum(sums, units, 0, x)
-            store(pair_counts, y * SPAN + x, count)
-            store(inverses, x, _inverse(count))
-        for number in range(len(recipes)):
-            recipe = _recipe(recipes[number])
-            order, start = recipe.order, tile.out + recipe.output * tile.out_plane + y * tile.out_pitch
-            if order == 1:  # most are, and a loop of their own is faster
-                summand = recipe.first
-                for x in range(0, tile.width, WIDE):
-                    store_some(
-                        out,
-                        start + x,
-                        _sum(sums, units, summand, x) * load(inverses, x),
-                        tile.width - x,
-                        tile.out_pitch,
-                    )
-                continue
+        _advance(planes, tile, summands, y, scratch, pitch, summands.soft)
+        _invert_counts(sums, units, tile.width, inverses)
+        for wanted in range(summands.recipe_count):
+            recipe = summands.recipes[wanted]
+            out, ahead = map_row(planes, tile, recipe.output, y), planes.maps[recipe.output].row_step
             for x in range(0, tile.width, WIDE):
-                count, inverse, raw = _sum(sums, units, 0, x), load(inverses, x), _operands(sums, units, recipe, x)
-                if order == 2:
-                    value = (count * raw[2] - raw[0] * raw[1]) * inverse
-                    if recipe.is_variance:  # soft sums round, and a variance is never negative
-                        value = where(value > 0, value, 0)
+                inverse = load(inverses, x)
+                if recipe.order == 1:
+                    value = _sum(sums + x, units, recipe.first)
                 else:
-                    centred = _centred(count, inverse, raw)
-                    value = centred[2] if order == 3 else centred[3]
-                store_some(out, start + x, value * inverse, tile.width - x, tile.out_pitch)
+                    count, raw = _sum(sums + x, units, 0), _operands(sums + x, units, recipe)
+                    if recipe.order == 2:
+                        value = (count * raw[2] - raw[0] * raw[1]) * inverse
+                        if recipe.is_variance:  # soft sums round, and a variance is never negative
+                            value = where(value > 0, value, 0)
+                    else:
+                        centred = _centred(count, inverse, raw)
+                        value = centred[2] if recipe.order == 3 else centred[3]
+                prefetch(out, x + ahead)
+                store_some(out + x, value * inverse, tile.width - x)
+    release(scratch)
+    release((inverses,))
 
 
 @inlined
 def _partials(order: int, count: Lanes, inverse: Lanes, raw: tuple[Lanes, ...]) -> tuple[Lanes, ...]:
-    """Return a moment's derivatives by the means of its four summands."""
+    """Return a moment's derivatives by the means of its summands."""
     mean, zero = raw[0] * inverse, inverse * 0
-    if order == 1:
-        return zero + 1, zero, zero, zero
     if order == 2:
         return zero - raw[1] * inverse, zero - mean, zero + 1, zero
     centred, square = _centred(count, inverse, raw), mean * mean
@@ -171,74 +237,99 @@ def _partials(order: int, count: Lanes, inverse: Lanes, raw: tuple[Lanes, ...]) 
     return -4 * (square * mean + centred[2] * inverse), 6 * square, -4 * mean, zero + 1
 
 
-@compiled
-def moments_backward(
-    tile: WindowTile,
-    summands: Array,
-    units: Array,
-    recipes: Array,
-    cells: Array,
-    weights: Array,
-    pair_counts: Array,
-    grad: Array,
-    pulls: Array,
+@inlined
+def _sum_gradients(
+    planes: Planes, tile: WindowTile, summands: Summands, y: int, sums: Pointer, inverses: Pointer, by_sum: Pointer
 ) -> None:
-    """Set each entry's pull from the means and moments, and each window's number of pairs."""
-    groups = len(summands)
-    scratch = _scratch(tile, summands)
-    sums, spare = scratch[2], aligned(WIDE, np.float64)
-    by_summand = aligned(groups * GROUP * SPAN, np.float64)
-    by_window = aligned(tile.height * groups * GROUP * SPAN, np.float64)
-    for y in range(tile.height):
-        _advance(tile, y, summands, cells, weights, scratch)
-        clear(by_summand, by_summand.size)
+    """Write the gradient of each window sum in row ``y``, laid out like ``sums``."""
+    units = summands.units
+    _invert_counts(sums, units, tile.width, inverses)
+    clear(by_sum, summands.groups * GROUP * SPAN)
+    for wanted in range(summands.recipe_count):
+        recipe = summands.recipes[wanted]
+        grad, ahead = map_row(planes, tile, recipe.output, y), planes.maps[recipe.output].row_step
         for x in range(0, tile.width, WIDE):
-            count = _sum(sums, units, 0, x)
-            inverse = _inverse(count)
-            store(pair_counts, y * SPAN + x, count)
-            for number in range(len(recipes)):
-                recipe = _recipe(recipes[number])
-                start = tile.out + recipe.output * tile.out_plane + y * tile.out_pitch + x
-                upstream = load_some(grad, start, tile.width - x, spare) * inverse
-                partials = _partials(recipe.order, count, inverse, _operands(sums, units, recipe, x))
-                operands = recipe.first, recipe.second, recipe.third, recipe.fourth
-                for k in range(len(operands)):
-                    at = operands[k] * SPAN + x
-                    store(by_summand, at, fma(upstream, partials[k], load(by_summand, at)))
-        clear(by_summand, SPAN)  # a pair's weights add up to 1, so constants pass no gradient
-        for group in range(groups):
-            for x in range(0, tile.width, GROUP):
-                transpose8(
-                    by_summand,
-                    group * GROUP * SPAN + x,
-                    SPAN,
-                    by_window,
-                    GROUP * ((y * groups + group) * SPAN + x),
-                    GROUP,
-                )
-
-    clear(pulls, 3 * tile.slices * tile.rows * tile.columns)
-    for group in range(groups):
-        _spread(tile, summands[group], by_window[group * GROUP * SPAN :], groups * GROUP * SPAN, cells, pulls)
+            prefetch(grad, x + ahead)
+            inverse = load(inverses, x)
+            upstream = convert(load_some(grad + x, tile.width - x), inverses) * inverse
+            if recipe.order == 1:
+                store(by_sum, recipe.first * SPAN + x, load(by_sum, recipe.first * SPAN + x) + upstream)
+                continue
+            count, raw = _sum(sums + x, units, 0), _operands(sums + x, units, recipe)
+            partials = _partials(recipe.order, count, inverse, raw)
+            operands = recipe.first, recipe.second, recipe.third, recipe.fourth
+            for k in range(4):
+                at = operands[k] * SPAN + x
+                store(by_sum, at, fma(upstream, partials[k], load(by_sum, at)))
+    clear(by_sum, SPAN)  # a pair's weights add up to 1, so constants pass no gradient
 
 
-@compiled
-def _spread(tile: WindowTile, table: Array, by_window: Array, pitch: int, cells: Array, pulls: Array) -> None:
-    """Give each entry the sum, over the windows that hold it, of their gradients times its table row."""
-    margin = GROUP * tile.box_columns
-    column_sums = aligned(margin + GROUP * tile.columns, np.float64)
-    clear(column_sums, column_sums.size)
+@inlined
+def _pull_line(
+    planes: Planes, tile: WindowTile, grads: Gradients, at: int, into: Pointer, out_of: Pointer
+) -> None:
+    """Add to the gradients of a line's levels, given each summand's part in those of its pairs' two moves."""
+    own, partner, apart = tile.first + at, tile.second + at, tile.offset * grads.offset_step
+    for x in range(0, tile.columns, WIDE):
+        left = tile.columns - x
+        i, a = split(on_grid(load_some(planes.first + own + x, left), into), planes.levels)
+        j, b = split(on_grid(load_some(planes.second + partner + x, left), into), planes.levels)
+        pulls = level_gradients(i, a, j, b, group_totals(into + GROUP * x), group_totals(out_of + GROUP * x))
+        first, second = grads.first + apart + own + x, grads.second + apart + partner + x
+        store_some(first, load_some(first, left) + convert(pulls[0], first), left)
+        store_some(second, load_some(second, left) + convert(pulls[1], second), left)
+
+
+@Kernel
+def moments_backward(number: int, job: Pointer) -> None:
+    """Add the means' and moments' part to the gradients of a tile's levels.
+
+    A pair gets the sum of the gradients of the windows that hold it. That is a sliding box sum too.
+    """
+    planes, summands, grads = job[0]
+    tile, groups = planes.tiles[number], summands.groups
+    scratch, pitch, lines = _new_scratch(tile, summands)
+    inverses, by_sum = allocate(SPAN, np.float64), allocate(groups * GROUP * SPAN, np.float64)
+    # The gradients of the window rows that hold the present row of pairs, in a ring, and their sums by column.
+    ring, window_pitch = tile.box_rows // tile.stride + 1, GROUP * ((tile.width + GROUP) & -GROUP)
+    by_window = allocate(ring * groups * window_pitch, np.float64)
+    margin, spread_pitch = GROUP * (tile.box_columns - 1), GROUP * (pitch + tile.box_columns + 2)
+    by_column, by_pair = allocate(groups * spread_pitch, np.float64), allocate(groups * spread_pitch, np.float64)
+    into, out_of = allocate(GROUP * pitch, np.float64), allocate(GROUP * pitch, np.float64)
+    for fresh, size in ((by_column, groups * spread_pitch), (by_pair, groups * spread_pitch)):
+        clear(fresh, size)
+    clear(into, GROUP * pitch)
+    clear(out_of, GROUP * pitch)
+
+    joined = left = 0
     for row in range(tile.rows):
-        for top, sign in ((row - tile.box_rows, -1.0), (row, 1.0)):
-            if top % tile.stride == 0 and 0 <= top // tile.stride < tile.height:
-                start = top // tile.stride * pitch
-                for x in range(tile.width):
-                    at = margin + GROUP * x * tile.stride
-                    store(column_sums, at, fma(load8(by_window, start + GROUP * x), sign, load8(column_sums, at)))
-        for line in range(row * tile.slices, (row + 1) * tile.slices):
-            running = load8(column_sums, 0)
-            for x in range(tile.columns):
-                running += load8(column_sums, margin + GROUP * x) - load8(column_sums, GROUP * x)
-                for part in range(3):
-                    entry = (3 * line + part) * tile.columns + x
-                    pulls[entry] += total(running * load8(table, GROUP * peek(cells, entry)))
+        leaves, joins = row == left * tile.stride + tile.box_rows, row == joined * tile.stride and joined < tile.height
+        if joins:
+            _advance(planes, tile, summands, joined, scratch, pitch, summands.soft)
+            _sum_gradients(planes, tile, summands, joined, scratch.sums, inverses, by_sum)
+        for group in range(groups if joins or leaves else 0):
+            new = by_window + (joined % ring * groups + group) * window_pitch
+            old = by_window + (left % ring * groups + group) * window_pitch
+            columns = by_column + group * spread_pitch + margin
+            for x in range(0, tile.width if joins else 0, GROUP):
+                transpose8(by_sum, group * GROUP * SPAN + x, SPAN, new, GROUP * x, GROUP)
+            for x in range(0, GROUP * tile.width, GROUP):
+                total = load8(columns, x * tile.stride)
+                total = total - load8(old, x) if leaves else total
+                store(columns, x * tile.stride, total + load8(new, x) if joins else total)
+            _slide_along(columns + -margin, tile.box_columns, tile.columns, by_pair + group * spread_pitch)
+        joined, left = joined + joins, left + leaves
+
+        for layer in range(tile.slices if joined > left else 0):
+            cells = scratch.cells + (row * lines + 3 * layer) * pitch
+            for group in range(groups):
+                table, pulls = summands.tables + group * summands.group_size, by_pair + group * spread_pitch
+                for x in range(0, tile.columns, 4):
+                    pull, mixed = load32(pulls, GROUP * x), four_groups(table, cells + pitch + x)
+                    rise = pull * (mixed - four_groups(table, cells + x))
+                    rest = pull * (four_groups(table, cells + 2 * pitch + x) - mixed)
+                    store(into, GROUP * x, rise + load32(into, GROUP * x) if group else rise)
+                    store(out_of, GROUP * x, rest + load32(out_of, GROUP * x) if group else rest)
+            _pull_line(planes, tile, grads, row * tile.pitch + layer * tile.slice_pitch, into, out_of)
+    release(scratch)
+    release((inverses, by_sum, by_window, by_column, by_pair, into, out_of))

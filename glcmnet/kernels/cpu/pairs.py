@@ -1,15 +1,18 @@
-"""Turn a tile of levels into entries: for each pair, its cells of the matrix and their weights.
+"""What the window kernels share: tiles, and how a tile's levels become entries.
 
-A hard pair is one entry. A soft pair is three: (lower, lower), the mixed cell, (upper, upper).
-In a volume, the pairs of all the slices that a window covers are laid into one row, so the kernels see a picture.
+An entry is the code of a cell or a bin, with a weight. A hard pair is one entry. A soft pair is three:
+(lower, lower), the mixed cell, (upper, upper). A line is one row of pairs in one slice. In a volume, the lines of
+all the slices that a window covers count as one row, so the kernels see a picture.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
+from glcmnet.kernels.cpu.lanes import WIDE, Lanes, convert, floor, fma, maximum, minimum, store, where
+from glcmnet.kernels.cpu.memory import Pointer, at_address, load_some
+from glcmnet.kernels.cpu.support import inlined
 
-from glcmnet.arrays import Array
-from glcmnet.kernels.cpu.support import compiled, inlined
+BYTE = 256
+"""A joint histogram's codes hold one level, or the gap between the two, in each of two bytes."""
 
 
 class WindowTile(NamedTuple):
@@ -19,92 +22,132 @@ class WindowTile(NamedTuple):
     width: int
     stride: int
     box_rows: int
-    """A window holds ``box_rows × box_columns`` pairs."""
+    """A window holds ``slices × box_rows × box_columns`` pairs."""
     box_columns: int
+    slices: int
     rows: int
     columns: int
-    parts: int
-    """Entries for each pair."""
-    slices: int
-    """Slices of pairs in a window: 1 in a picture. A row's entries lie slice after slice, then part after part."""
-    slice_pitch: int
     first: int
     """Flat index of the first pair's own pixel in the planes of levels."""
     second: int
     """Flat index of its partner."""
     pitch: int
     """Length of a row of levels."""
-    out: int
-    """Flat index of the first window's first statistic."""
-    out_pitch: int
-    out_plane: int
+    slice_pitch: int
+    plane: int
+    """This and the rest place the first window in a statistic's map."""
+    offset: int
+    z: int
+    y: int
+    x: int
+
+
+class MapLayout(NamedTuple):
+    """Where the map of one statistic, or its gradient, lies in memory. Steps count numbers, not bytes."""
+
+    address: int
+    plane_step: int
+    offset_step: int
+    slice_step: int
+    row_step: int
+
+
+class Planes(NamedTuple):
+    """What every kernel works on."""
+
+    tiles: Pointer
+    first: Pointer
+    second: Pointer
+    levels: int
+    maps: Pointer
+    """A ``MapLayout`` for each statistic. Maps have the type of the levels."""
+
+
+class Gradients(NamedTuple):
+    first: Pointer
+    second: Pointer
+    offset_step: int
+    """0 where all offsets add to the same planes."""
+
+
+class Coding(NamedTuple):
+    """The code of the levels (i, j) is ``own·i + partner·j + gap·|i − j|``."""
+
+    own: float
+    partner: float
+    gap: float
+
+
+class Bins(NamedTuple):
+    """One histogram, and which of its summaries are wanted."""
+
+    coding: Coding
+    views: int
+    """2 where a pair and its mirror image fall in different bins and both count, otherwise 1."""
+    mirrored: int
+    """A code with any of these bits set stands for two mirrored cells, which share its count."""
+    squares: int
+    """The number of each summary's map, or −1."""
+    entropy: int
+    maximum: int
 
 
 @inlined
-def _line_start(tile: WindowTile, line: int) -> int:
-    """Return how far a line of pairs, which is one row of one slice, lies from the tile's first."""
-    if tile.slices == 1:
-        return line * tile.pitch
-    return line // tile.slices * tile.pitch + line % tile.slices * tile.slice_pitch
+def map_row(planes: Planes, tile: WindowTile, statistic: int, y: int) -> Pointer:
+    """Return where a row of a tile's windows starts in a statistic's map."""
+    layout = planes.maps[statistic]
+    start = tile.plane * layout.plane_step + tile.offset * layout.offset_step + tile.z * layout.slice_step
+    return at_address(layout.address, planes.first) + start + (tile.y + y) * layout.row_step + tile.x
 
 
 @inlined
-def _cell(i: np.int32, j: np.int32, levels: int, symmetric: bool) -> np.int32:
-    # Symmetric tables equal their transposes: using one triangle halves the cache they need.
-    return np.int32(min(i, j) * levels + max(i, j) if symmetric else i * levels + j)
+def code_of(i: Lanes, j: Lanes, coding: Coding) -> Lanes:
+    return fma(i, coding.own, fma(j, coding.partner, abs(i - j) * coding.gap))
 
 
 @inlined
-def _split(level: float, levels: int) -> tuple[np.int32, Any]:
-    """Return the lower level and the upper one's share, on a grid where sums are exact."""
-    lower = min(np.int32(level), np.int32(levels - 2))
-    return lower, np.rint((np.float64(level) - lower) * 2.0**40) * 2.0**-40
+def split(level: Lanes, levels: int) -> tuple[Lanes, Lanes]:
+    """Return the lower level, which is −1 for an invalid pixel, and the upper one's share."""
+    lower = minimum(floor(level), levels - 2)
+    return lower, level - lower
 
 
-@compiled
-def read_pairs(
-    tile: WindowTile, first: Array, second: Array, levels: int, symmetric: bool, cells: Array, weights: Array
+@inlined
+def soft_entries(i: Lanes, a: Lanes, j: Lanes, b: Lanes, coding: Coding) -> tuple[tuple[Lanes, ...], ...]:
+    """Return the three codes and the three weights of pairs that ``split`` gave. An invalid pair's weights are 0."""
+    mixed = code_of(where(a > b, i + 1, i), where(a > b, j, j + 1), coding)
+    valid = minimum(minimum(i, j) + 1, 1)
+    weights = (1 - maximum(a, b)) * valid, abs(a - b) * valid, minimum(a, b) * valid
+    return (code_of(i, j, coding), mixed, code_of(i + 1, j + 1, coding)), weights
+
+
+@inlined
+def on_grid(level: Lanes, like: Pointer) -> Lanes:
+    """Round float64 levels to multiples of 2⁻⁴⁰, where sums of weights are exact."""
+    return (convert(level, like) + 2.0**12) - 2.0**12
+
+
+@inlined
+def read_soft_line(
+    planes: Planes, tile: WindowTile, at: int, coding: Coding, codes: Pointer, weights: Pointer, pitch: int
 ) -> None:
-    columns, nowhere = tile.columns, np.int32(levels * levels)
-    for line in range(tile.rows * tile.slices):
-        at = _line_start(tile, line)
-        own, partner = first[tile.first + at :], second[tile.second + at :]
-        start = line * columns * tile.parts
-        row_cells, row_weights = cells[start:], weights[start:]
-        if tile.parts == 1:
-            for x in range(columns):
-                i, j = np.int32(own[x]), np.int32(partner[x])
-                valid = (i | j) >= 0
-                row_cells[x] = _cell(i, j, levels, symmetric) if valid else nowhere
-                row_weights[x] = valid
-            continue
-        mixed_cells, upper_cells = row_cells[columns:], row_cells[2 * columns :]
-        mixed_weights, upper_weights = row_weights[columns:], row_weights[2 * columns :]
-        for x in range(columns):
-            (i, a), (j, b) = _split(own[x], levels), _split(partner[x], levels)
-            valid = (i | j) >= 0
-            row_cells[x] = _cell(i, j, levels, symmetric) if valid else nowhere
-            mixed_cells[x] = _cell(i + (a > b), j + (a <= b), levels, symmetric) if valid else nowhere
-            upper_cells[x] = _cell(i + 1, j + 1, levels, symmetric) if valid else nowhere
-            row_weights[x] = (1 - max(a, b)) * valid
-            mixed_weights[x] = abs(a - b) * valid
-            upper_weights[x] = min(a, b) * valid
+    """Write the entries of the line that starts ``at`` pixels into a tile, as three rows ``pitch`` apart."""
+    own, partner = planes.first + tile.first + at, planes.second + tile.second + at
+    for x in range(0, tile.columns, WIDE):
+        i, a = split(on_grid(load_some(own + x, tile.columns - x), weights), planes.levels)
+        j, b = split(on_grid(load_some(partner + x, tile.columns - x), weights), planes.levels)
+        found, amounts = soft_entries(i, a, j, b, coding)
+        for part in range(3):
+            store(codes, part * pitch + x, where(minimum(i, j) >= 0, found[part], 0))
+            store(weights, part * pitch + x, amounts[part])
 
 
-@compiled
-def pull_on_levels(
-    tile: WindowTile, first: Array, second: Array, levels: int, pulls: Array, grad_first: Array, grad_second: Array
-) -> None:
-    """Add to the levels' gradients, given ``pulls``: the gradient of each entry's weight."""
-    columns = tile.columns
-    for line in range(tile.rows * tile.slices):
-        row_pulls, at = pulls[3 * line * columns :], _line_start(tile, line)
-        for x in range(columns):
-            own, partner = tile.first + at + x, tile.second + at + x
-            (i, a), (j, b) = _split(first[own], levels), _split(second[partner], levels)
-            if (i | j) < 0:
-                continue
-            lower, upper = row_pulls[x], row_pulls[2 * columns + x]
-            mixed = (lower + upper) / 2 if a == b else row_pulls[columns + x]
-            grad_first[own] += mixed - lower if a > b else upper - mixed
-            grad_second[partner] += upper - mixed if a > b else mixed - lower
+@inlined
+def level_gradients(i: Lanes, a: Lanes, j: Lanes, b: Lanes, into: Lanes, out_of: Lanes) -> tuple[Lanes, Lanes]:
+    """Return the gradients of a pair's two levels, given those of moving weight into its mixed cell and out of it.
+
+    The level with the larger share makes the first move. Equal shares move as one.
+    """
+    valid, mean = minimum(i, j) >= 0, (into + out_of) * 0.5
+    into, out_of = where(valid, where(a == b, mean, into), 0), where(valid, where(a == b, mean, out_of), 0)
+    return where(a > b, into, out_of), where(a > b, out_of, into)

@@ -1,9 +1,10 @@
-"""What every CPU kernel uses: compiling, aligned scratch, partial vectors and a vector logarithm."""
+"""What every CPU kernel uses: compiling, aligned scratch and a vector logarithm."""
 
 import inspect
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,23 +15,31 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 from numpy.polynomial import Chebyshev, Polynomial
 
 from glcmnet.arrays import Array
-from glcmnet.kernels.cpu.lanes import WIDE, Lanes, convert, fma, lane, load, prefetch, reinterpret, store
+from glcmnet.kernels.cpu.lanes import Lanes, convert, fma, reinterpret
 
 _njit: Any = numba.njit  # its annotations leave out the options used here
 _INTERNAL: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_SHARED_SOURCES = Path(__file__), Path(__file__).parents[1] / "tables.py"
+_HERE = Path(__file__).parent
 
 # glibc returns freed memory to the system, to be faulted in again by the next call, until it has seen
 # a large block freed. Showing it one, untouched, makes calls in a fresh process twice as fast.
 np.empty(31 << 20, np.uint8)
 
 
+def name_after_sources(function: Callable[..., Any]) -> None:
+    """Make the name of a function's cache cover the files that it calls: Numba notices edits to its own only."""
+    function.__qualname__ += f"_{_checksum(Path(inspect.getfile(function)).parent):08x}"
+
+
+@cache
+def _checksum(folder: Path) -> int:
+    sources = {*folder.glob("*.py"), *_HERE.glob("*.py"), _HERE.parent / "tables.py"}
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(sources)))
+
+
 def entry_point[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a kernel that Python calls, cached on disk where there is a writable folder."""
-    # Numba notices edits to this function's own file only, so the cache's name covers the files it calls.
-    neighbours = sorted(Path(inspect.getfile(function)).parent.glob("*.py"))
-    sources = b"".join(path.read_bytes() for path in (*neighbours, *_SHARED_SOURCES))
-    function.__qualname__ += f"_{zlib.crc32(sources):08x}"
+    name_after_sources(function)
     kernel = _njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     with suppress(RuntimeError):  # a read-only install and home: compile in each process instead
         kernel.enable_caching()
@@ -61,39 +70,12 @@ def aligned(size: int, dtype: Any) -> Array:
     return memory[skip : skip + size]
 
 
-@inlined
-def clear(array: Array, size: int) -> None:
-    for index in range(size):
-        array[index] = 0
-
-
-@inlined
-def store_some(array: Array, index: int, vector: Lanes, count: int, pitch: int) -> None:
-    """Write the first ``count`` lanes to a flat array, whose next row, ``pitch`` further on, is written soon."""
-    prefetch(array, index + pitch)
-    if count >= WIDE:
-        store(array, index, vector)
-    else:
-        for k in range(count):
-            array[index + k] = lane(vector, k)
-
-
-@inlined
-def load_some(array: Array, index: int, count: int, spare: Array) -> Lanes:
-    """Read the first ``count`` lanes as the type of ``spare``; the rest are 0."""
-    if count >= WIDE:
-        return convert(load(array, index), spare)
-    for k in range(WIDE):
-        spare[k] = array[index + k] if k < count else 0
-    return load(spare, 0)
-
-
 def log2(values: Lanes) -> Lanes:
     """Return base-2 logarithms, exact at powers of two and finite at 0. For compiled code."""
     raise TypeError("log2 takes vectors, which exist in compiled code only")
 
 
-@overload(log2, jit_options={"forceinline": True}, strict=False)
+@overload(log2, jit_options={"forceinline": True, "_nrt": False, **_INTERNAL}, strict=False)
 def _log2(values: Any) -> Callable[[Lanes], Lanes]:
     mantissa_bits, degree = {32: (23, 7), 64: (52, 19)}[values.dtype.bitwidth]
     low = np.sqrt(0.5)

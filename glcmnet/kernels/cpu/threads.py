@@ -8,13 +8,20 @@ import ctypes
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 
 _Callback = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
 _LIBRARY = {"win32": "torch_cpu.dll", "darwin": "libtorch_cpu.dylib"}.get(sys.platform, "libtorch_cpu.so")
 _parallel_for = ctypes.CDLL(str(Path(torch.__file__).parent / "lib" / _LIBRARY)).torch_parallel_for
-_parallel_for.argtypes = [ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, _Callback, ctypes.c_void_p]
+_parallel_for.argtypes = [ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p]
+
+
+def parallel_for(count: int, callback: Any, context: Any = None) -> None:
+    """Have each thread call the C function ``callback(begin, end, context)`` for its part of ``range(count)``."""
+    if _parallel_for(0, count, 1, callback, context):
+        raise RuntimeError("torch could not run the GLCM kernel on its threads")
 
 
 def share_out(count: int, work: Callable[[int, int], None]) -> None:
@@ -38,7 +45,6 @@ def share_out(count: int, work: Callable[[int, int], None]) -> None:
         except BaseException as error:  # ctypes would print it and carry on with unwritten output
             errors.append(error)
 
-    if _parallel_for(0, count, 1, _Callback(guarded), None):
-        raise RuntimeError("torch could not run the GLCM kernel on its threads")
+    parallel_for(count, _Callback(guarded))
     if errors:
         raise errors[0]

@@ -1,0 +1,248 @@
+"""Σp² and entropy of small soft windows, and their gradients, with no histogram at all.
+
+Both are sums over a window's entries of the entry's weight times a function of its cell's count. A strip of ``WIDE``
+windows slides down a tile, one window in each lane of a vector, and each entry that joins is compared with those
+already there. Nothing is ever subtracted, so float32 is enough, and the cost does not depend on the levels.
+
+A soft pair's three cells have three sums i + j in a row. Entries therefore fall into three classes, by that sum
+modulo 3, which share no cell and in each of which every pair has one entry.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from glcmnet.kernels.cpu.lanes import WIDE, Lanes, convert, floor, fma, load, minimum, prefetch, store, where, zeros
+from glcmnet.kernels.cpu.memory import Pointer, allocate, clear, load_every, load_some, release, store_some
+from glcmnet.kernels.cpu.pairs import Bins, Planes, WindowTile, level_gradients, map_row, soft_entries, split
+from glcmnet.kernels.cpu.support import inlined, log2
+from glcmnet.kernels.cpu.tasks import Kernel
+from glcmnet.kernels.statistics import LOG_FLOOR
+
+_CODE, _SHARE, _LATER, _OWN, _EARLIER = (field * WIDE for field in range(5))
+"""Where the vectors of an entry lie in the ring. ``_SHARE`` is what it adds to its cell, and ``_LATER`` what later rows
+have added. From ``_EARLIER`` on comes what its own row adds, then that and the row above, and so on.
+``_OWN`` holds its weight in the forward pass, and that weight's gradient in the backward pass."""
+
+
+class Layout(NamedTuple):
+    """A tile's entries lie as (classes, rows, slices, phases, ``pitch``), where a phase is every stride-th column."""
+
+    pitch: int
+    row_pitch: int
+    class_pitch: int
+    length: int
+    """A window's entries in each row and class."""
+    entry_size: int
+    slot_size: int
+    """That of a row in the ring, which has room for an even number of entries."""
+
+
+class Scratch(NamedTuple):
+    codes: Pointer
+    weights: Pointer
+    """After the three classes comes a fourth, with 1 for each pair that counts."""
+    places: Pointer
+    """Where each of a window's entries lies in a row."""
+    ring: Pointer
+    """The rows of entries that the strip's windows hold."""
+    counts: Pointer
+    """The number of pairs in each window of the strip."""
+
+
+@inlined
+def _read_pairs(planes: Planes, tile: WindowTile, at: int, extent: int) -> tuple[Lanes, ...]:
+    """Return what ``split`` gives for every stride-th pair from ``at`` on, and the class of the lower cells."""
+    i, a = split(load_every(planes.first + tile.first + at, tile.stride, extent), planes.levels)
+    j, b = split(load_every(planes.second + tile.second + at, tile.stride, extent), planes.levels)
+    return i, a, j, b, i + j - 3 * floor((i + j + 0.5) * (1 / 3))
+
+
+@inlined
+def _pick(three: tuple[Lanes, ...], lowest: Lanes, kind: int) -> Lanes:
+    """Return, of the values of a pair's three entries, that of the one in class ``kind``."""
+    return where(lowest == kind, three[0], where(lowest == (kind + 2) % 3, three[1], three[2]))
+
+
+@inlined
+def _read_tile(planes: Planes, tile: WindowTile, bins: Bins) -> tuple[Layout, Scratch]:
+    stride, phases, length = tile.stride, min(tile.stride, tile.box_columns), tile.slices * tile.box_columns
+    pitch, entry_size = (tile.width + tile.box_columns + WIDE - 1) & -WIDE, _EARLIER + tile.box_rows * WIDE
+    row_pitch = tile.slices * phases * (pitch + WIDE)
+    class_pitch = tile.rows * row_pitch
+    layout = Layout(pitch + WIDE, row_pitch, class_pitch, length, entry_size, ((length + 1) & -2) * entry_size)
+    scratch = Scratch(
+        allocate(3 * class_pitch, planes.first),
+        allocate(4 * class_pitch, planes.first),
+        allocate(length, np.int64),
+        allocate(tile.box_rows * layout.slot_size, planes.first),
+        allocate(tile.height * WIDE, planes.first),
+    )
+    clear(scratch.ring, tile.box_rows * layout.slot_size)
+    for k in range(length):
+        column = k % tile.box_columns
+        scratch.places[k] = (k // tile.box_columns * phases + column % stride) * layout.pitch + column // stride
+    target = 0
+    for row in range(tile.rows):
+        for layer in range(tile.slices):
+            for phase in range(phases):
+                at = row * tile.pitch + layer * tile.slice_pitch + phase
+                for x in range(0, layout.pitch, WIDE):
+                    i, a, j, b, lowest = _read_pairs(planes, tile, at + x * stride, tile.columns - phase - x * stride)
+                    codes, weights = soft_entries(i, a, j, b, bins.coding)
+                    for kind in range(3):
+                        store(scratch.codes, kind * class_pitch + target, _pick(codes, lowest, kind))
+                        store(scratch.weights, kind * class_pitch + target, _pick(weights, lowest, kind))
+                    store(scratch.weights, 3 * class_pitch + target, minimum(minimum(i, j) + 1, 1))
+                    target += WIDE
+    return layout, scratch
+
+
+@inlined
+def _count_pairs(tile: WindowTile, layout: Layout, scratch: Scratch, x: int) -> None:
+    valid, count = scratch.weights + 3 * layout.class_pitch + x, zeros(scratch.weights)
+    for y in range(tile.height):
+        bottom = y * tile.stride + tile.box_rows
+        for row in range(bottom - tile.stride if y else 0, bottom):
+            for k in range(layout.length):
+                at = row * layout.row_pitch + scratch.places[k]
+                count += load(valid, at) - load(valid, at - tile.box_rows * layout.row_pitch) if y else load(valid, at)
+        store(scratch.counts, y * WIDE, count)
+
+
+@inlined
+def _advance(tile: WindowTile, mirrored: int, layout: Layout, scratch: Scratch, start: int, y: int) -> int:
+    """Let the rows of window row ``y`` join the ring, and return the slot of its top row."""
+    top, size, ring = y * tile.stride, layout.entry_size, scratch.ring
+    used, ring_size = layout.length * size, tile.box_rows * layout.slot_size
+    for row in range(max(top + tile.box_rows - tile.stride, top) if y else 0, top + tile.box_rows):
+        slot = row % tile.box_rows * layout.slot_size
+        for k in range(layout.length):
+            source, new = start + row * layout.row_pitch + scratch.places[k], ring + slot + k * size
+            code, weight = load(scratch.codes, source), load(scratch.weights, source)
+            store(new, _CODE, code)
+            store(new, _SHARE, where(convert(code, np.int32) & mirrored == 0, weight, weight * 0.5))
+            store(new, _OWN, weight)
+        for k in range(0, layout.length, 2):  # two at a time, which halves the loads and stores
+            new, above = ring + slot + k * size, slot
+            first, first_share = load(new, _CODE), load(new, _SHARE)
+            second, second_share = load(new, size + _CODE), load(new, size + _SHARE)
+            like_first = like_second = zeros(ring) + LOG_FLOOR
+            for age in range(row - top + 1):
+                held = above
+                while held < above + used:
+                    code, share, later = load(ring, held + _CODE), load(ring, held + _SHARE), load(ring, held + _LATER)
+                    like_first = where(code == first, like_first + share, like_first)
+                    like_second = where(code == second, like_second + share, like_second)
+                    later = where(code == first, later + first_share, later)
+                    store(ring, held + _LATER, where(code == second, later + second_share, later))
+                    held += size
+                store(new, _EARLIER + age * WIDE, like_first)
+                store(new, size + _EARLIER + age * WIDE, like_second)
+                above = (above or ring_size) - layout.slot_size
+        for k in range(layout.length):
+            store(ring, slot + k * size + _LATER, zeros(ring))
+    return top % tile.box_rows * layout.slot_size
+
+
+@Kernel
+def matches_forward(number: int, job: Pointer) -> None:
+    """Write Σp² and the entropy of the joint histogram or that of the sums."""
+    planes, bins = job[0]
+    tile = planes.tiles[number]
+    layout, scratch = _read_tile(planes, tile, bins)
+    ring_size, sums = tile.box_rows * layout.slot_size, allocate(2 * WIDE * tile.height, planes.first)
+    for x in range(0, tile.width, WIDE):
+        _count_pairs(tile, layout, scratch, x)
+        clear(sums, 2 * WIDE * tile.height)
+        for kind in range(3):
+            for y in range(tile.height):
+                slot = _advance(tile, bins.mirrored, layout, scratch, kind * layout.class_pitch + x, y)
+                squares, information = load(sums, 2 * WIDE * y), load(sums, 2 * WIDE * y + WIDE)
+                certain = log2(load(scratch.counts, WIDE * y))
+                for age in range(tile.box_rows):
+                    for k in range(layout.length):
+                        entry = scratch.ring + slot + k * layout.entry_size
+                        count, weight = load(entry, _EARLIER + age * WIDE) + load(entry, _LATER), load(entry, _OWN)
+                        squares = fma(weight, count, squares)
+                        information = fma(weight, certain - log2(count), information)
+                    slot = 0 if slot + layout.slot_size == ring_size else slot + layout.slot_size
+                store(sums, 2 * WIDE * y, squares)
+                store(sums, 2 * WIDE * y + WIDE, information)
+                for statistic in (bins.squares, bins.entropy):
+                    prefetch(map_row(planes, tile, max(statistic, 0), y), x)
+        for y in range(tile.height):
+            count = load(scratch.counts, WIDE * y)
+            count = where(count > 0, count, 1)
+            if bins.squares >= 0:
+                value = load(sums, 2 * WIDE * y) / (count * count)
+                store_some(map_row(planes, tile, bins.squares, y) + x, value, tile.width - x)
+            if bins.entropy >= 0:
+                value = load(sums, 2 * WIDE * y + WIDE) * math.log(2) / count
+                store_some(map_row(planes, tile, bins.entropy, y) + x, where(value > 0, value, 0), tile.width - x)
+    release(scratch)
+    release((sums,))
+
+
+@Kernel
+def matches_backward(number: int, job: Pointer) -> None:
+    """Add the part of Σp² and the entropy to the gradients of a tile's levels."""
+    planes, bins, grads = job[0]
+    tile = planes.tiles[number]
+    layout, scratch = _read_tile(planes, tile, bins)
+    stride, ring_size = tile.stride, tile.box_rows * layout.slot_size
+    # For each window, the factor of a cell's count in its weights' gradients, and then that of its logarithm.
+    factors, pulls = allocate(2 * WIDE * tile.height, planes.first), allocate(3 * layout.class_pitch, planes.first)
+    clear(factors, 2 * WIDE * tile.height)
+    clear(pulls, 3 * layout.class_pitch)
+    for x in range(0, tile.width, WIDE):
+        _count_pairs(tile, layout, scratch, x)
+        for y in range(tile.height):
+            count = load(scratch.counts, WIDE * y)
+            inverse = where(count > 0, 1 / count, 0)
+            if bins.squares >= 0:
+                upstream = load_some(map_row(planes, tile, bins.squares, y) + x, tile.width - x)
+                store(factors, 2 * WIDE * y, upstream * inverse * inverse * 2)
+            if bins.entropy >= 0:
+                upstream = load_some(map_row(planes, tile, bins.entropy, y) + x, tile.width - x)
+                store(factors, 2 * WIDE * y + WIDE, upstream * inverse * -math.log(2))
+        for kind in range(3):
+            start = kind * layout.class_pitch + x
+            for y in range(tile.height):
+                slot = _advance(tile, bins.mirrored, layout, scratch, start, y)
+                of_count, of_log = load(factors, 2 * WIDE * y), load(factors, 2 * WIDE * y + WIDE)
+                for age in range(tile.box_rows):
+                    is_new, leaves = y == 0 or age >= tile.box_rows - stride, age < stride or y == tile.height - 1
+                    for k in range(layout.length):
+                        entry = scratch.ring + slot + k * layout.entry_size
+                        count = load(entry, _EARLIER + age * WIDE) + load(entry, _LATER)
+                        pull = fma(of_count, count, of_log * log2(count))
+                        store(entry, _OWN, pull if is_new else pull + load(entry, _OWN))
+                    for k in range(layout.length if leaves else 0):
+                        at = start + (y * stride + age) * layout.row_pitch + scratch.places[k]
+                        store(pulls, at, load(pulls, at) + load(scratch.ring, slot + k * layout.entry_size + _OWN))
+                    slot = 0 if slot + layout.slot_size == ring_size else slot + layout.slot_size
+
+    source, apart = pulls, tile.offset * grads.offset_step
+    own, partner = scratch.codes, scratch.weights  # which are free again
+    for row in range(tile.rows):
+        for layer in range(tile.slices):
+            for phase in range(min(stride, tile.box_columns)):
+                at, extent = row * tile.pitch + layer * tile.slice_pitch + phase, tile.columns - phase
+                for x in range(0, layout.pitch, WIDE):
+                    i, a, j, b, lowest = _read_pairs(planes, tile, at + x * stride, extent - x * stride)
+                    three = load(source, x), load(source, layout.class_pitch + x), load(source, 2 * layout.class_pitch + x)
+                    steps = three[1] - three[0], three[2] - three[1], three[0] - three[2]
+                    into = where(lowest == 0, steps[0], where(lowest == 1, steps[1], steps[2]))
+                    out_of = where(lowest == 0, steps[1], where(lowest == 1, steps[2], steps[0]))
+                    found = level_gradients(i, a, j, b, into, out_of)
+                    store(own, x, found[0])
+                    store(partner, x, found[1])
+                first, second = grads.first + apart + tile.first + at, grads.second + apart + tile.second + at
+                for x in range((extent + stride - 1) // stride):
+                    first[x * stride] += own[x]
+                    second[x * stride] += partner[x]
+                source = source + layout.pitch
+    release(scratch)
+    release((factors, pulls))
