@@ -6,7 +6,7 @@ Every statistic is 0 for a window that holds no pair.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Index = Literal["joint", "i", "j", "sum", "difference"]
 
@@ -92,6 +92,18 @@ class Geometry:
         """Return the shape of the statistics of padded planes (planes, [depth,] height, width)."""
         windows = (self.windows(size, axis) for axis, size in enumerate(shape[1:]))
         return shape[0], len(self.offsets), len(request.statistics), *windows
+
+
+class Binning(NamedTuple):
+    """How values become levels. A value's position is ``(value + before) · factor / divisor + after``."""
+
+    before: float
+    factor: float
+    divisor: float
+    after: float
+    levels: int
+    softness: float
+    """0 for hard levels."""
 
 
 def index_of(index: Index, i: Any, j: Any, levels: int) -> Any:

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from einops import rearrange
 from torch import Tensor
 
+from glcmnet.kernels.statistics import INVALID
 from glcmnet.kernels.tables import GROUP
 from glcmnet.layer.options import Options
 from glcmnet.tiling import spans
 
-Compute = Callable[[Tensor, Tensor | None, tuple[int, ...]], list[Tensor]]
-"""Takes a block's images, mask and padding. Gives its maps (N, planes, offsets, …), one for each feature."""
+Write = Callable[[Tensor, Tensor | None, tuple[int, ...], Tensor], None]
+"""Takes a block's images, mask and padding, and writes its maps to a tensor (N, planes, offsets, features, …)."""
 
 _STATISTICS = 1 << 21
 """In one block on a CPU. An accelerator takes 16 times as many."""
@@ -47,16 +47,32 @@ def block_sides(options: Options, images: Tensor, statistics: int) -> tuple[int,
 
 
 def join_maps(maps: Tensor) -> Tensor:
-    return rearrange(maps, "n plane offset feature ... -> n (plane offset feature) ...")
+    """Turn (N, planes, offsets, features, …) into (N, maps, …)."""
+    return maps.flatten(1, 3)
+
+
+def fits_one_block(images: Tensor, sides: Sequence[int]) -> bool:
+    return images.numel() // images.shape[1] <= math.prod(sides)
+
+
+def pad_levels(levels: Tensor, padding: tuple[int, ...]) -> Tensor:
+    return torch.nn.functional.pad(levels, padding, value=INVALID)
+
+
+def whole_padding(options: Options) -> tuple[int, ...]:
+    return tuple([side // 2 for side in options.sides[::-1] for _ in range(2)])
 
 
 def in_blocks(
-    compute: Compute, images: Tensor, mask: Tensor | None, sides: Sequence[int], options: Options, planes: int
+    write: Write, images: Tensor, mask: Tensor | None, sides: Sequence[int], options: Options, planes: int
 ) -> Tensor:
     """Return the whole maps (N, planes, offsets, features, …), without a gradient."""
     sizes = [-(-size // options.stride) for size in images.shape[2:]]
     shape = len(images), planes, options.offsets_kept, len(options.features), *sizes
     dtype = torch.float64 if images.dtype == torch.float64 else torch.float32
+    if fits_one_block(images, sides):
+        write(images, mask, whole_padding(options), out := images.new_empty(shape, dtype=dtype))
+        return out
     if images.is_cpu:  # NumPy asks for huge pages, which makes first writing a large result several times faster
         out = torch.from_numpy(np.empty(shape, f"f{dtype.itemsize}"))
     else:
@@ -64,10 +80,8 @@ def in_blocks(
     for read, padding, place in _blocks(images.shape, sides, options):
         if is_masked_out(mask, read):
             out[place] = 0
-            continue
-        maps = compute(images[read], None if mask is None else mask[read], padding)
-        for target, value in zip(out[place].unbind(3), maps, strict=True):
-            target.copy_(value)
+        else:
+            write(images[read], None if mask is None else mask[read], padding, out[place])
     return out
 
 
@@ -78,10 +92,17 @@ class Recomputed(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, compute: Compute, levels: Tensor, mask: Tensor | None, *settings: Any) -> Tensor:
+    def forward(
+        ctx: Any, compute: Callable[[Tensor], Tensor], levels: Tensor, mask: Tensor | None, *settings: Any
+    ) -> Tensor:
+        """``compute`` takes padded levels, and gives their maps (N, planes, offsets, features, …)."""
         ctx.save_for_backward(levels, mask)
         ctx.compute, ctx.settings = compute, settings
-        return in_blocks(compute, levels, mask, *settings)
+
+        def write(piece: Tensor, _: Tensor | None, padding: tuple[int, ...], out: Tensor) -> None:
+            out.copy_(compute(pad_levels(piece, padding)))
+
+        return in_blocks(write, levels, mask, *settings)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -91,7 +112,7 @@ class Recomputed(torch.autograd.Function):
             if not is_masked_out(mask, read):
                 with torch.enable_grad():
                     piece = levels[read]
-                    maps = torch.stack(ctx.compute(piece, None, padding), dim=3)
+                    maps = ctx.compute(pad_levels(piece, padding))
                 total[read] += torch.autograd.grad(maps, piece, grad[place], create_graph=again)[0]
         return None, total, None, *[None] * len(ctx.settings)
 

@@ -1,8 +1,7 @@
 """The GLCM layers, for pictures and for volumes."""
 
 import dataclasses
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from itertools import combinations, product
 from typing import ClassVar, Unpack, get_args
@@ -12,13 +11,22 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from glcmnet.kernels import portable
-from glcmnet.kernels.statistics import INVALID, Request
+from glcmnet.kernels.statistics import Histogram, Request
 from glcmnet.kernels.transforms import under_transform
-from glcmnet.layer.blocks import Recomputed, block_sides, in_blocks, join_maps, plane_count
+from glcmnet.layer.blocks import (
+    Recomputed,
+    block_sides,
+    fits_one_block,
+    in_blocks,
+    join_maps,
+    pad_levels,
+    plane_count,
+    whole_padding,
+)
 from glcmnet.layer.checks import InputCheck
 from glcmnet.layer.features import DEFINITIONS, evaluate, key_of, plan
 from glcmnet.layer.matrices import whole_matrices
-from glcmnet.layer.operators import choose_backend, window_statistics
+from glcmnet.layer.operators import choose_backend, window_statistics, write_statistics
 from glcmnet.layer.options import Keywords, Mode, check_channels, check_choice, parse_options
 from glcmnet.layer.quantizer import Quantizer, plane_pairs
 
@@ -31,12 +39,16 @@ class _Job:
     places: tuple[tuple[int, ...], ...]
     request: Request
     delicate: bool
+    as_feature: tuple[int | None, ...]
+    """For each statistic, a feature that is just that statistic, if there is one."""
 
 
 def _make_job(keys: tuple[str, ...], levels: int, symmetric: bool, soft: bool) -> _Job:
     statistics, places = plan(keys, symmetric)
     delicate = any(DEFINITIONS[key].delicate for key in keys)
-    return _Job(keys, places, Request(statistics, levels, symmetric, soft), delicate)
+    plain = {places[feature][0]: feature for feature, key in enumerate(keys) if not DEFINITIONS[key].formula}
+    as_feature = tuple([plain.get(place) for place in range(len(statistics))])
+    return _Job(keys, places, Request(statistics, levels, symmetric, soft), delicate, as_feature)
 
 
 _remembered_job = lru_cache(maxsize=256)(_make_job)
@@ -156,42 +168,67 @@ class GLCM(nn.Module):
         statistics = rearrange(
             statistics, "(n p offset) s -> n p offset s", p=matrices.shape[1], offset=matrices.shape[2]
         )
-        return join_maps(torch.stack(self._features(statistics, job), dim=3))[..., *[None] * self.dimensions]
+        return join_maps(self._stacked_features(statistics, job))[..., *[None] * self.dimensions]
 
-    def _features(self, statistics: Tensor, job: _Job) -> list[Tensor]:
-        """Turn statistics (N, planes, offsets, statistics, …) into a map (N, planes, offsets, …) for each feature."""
-        maps = evaluate(job.keys, job.places, statistics.unbind(3), self.options.softness if job.request.soft else 0.0)
-        return [value.mean(2, keepdim=True) for value in maps] if self.options.average_offsets else maps
+    def _features(self, statistics: Sequence[Tensor], job: _Job, offset_axis: int) -> list[Tensor]:
+        """Turn a map for each statistic into one for each feature."""
+        maps = evaluate(job.keys, job.places, statistics, self.options.softness if job.request.soft else 0.0)
+        return [value.mean(offset_axis, keepdim=True) for value in maps] if self.options.average_offsets else maps
 
-    def _level_maps(self, levels: Tensor, _: Tensor | None, padding: tuple[int, ...], job: _Job) -> list[Tensor]:
-        """Return the maps of the windows that fit the levels once they are padded."""
-        backend, dtype = choose_backend(self.options, levels), levels.dtype
-        levels = nn.functional.pad(levels, padding, value=INVALID)
-        if backend != "torch" and job.delicate:
-            levels = levels.double()
-        first, second, planes = plane_pairs(levels, self.options)
+    def _stacked_features(self, statistics: Tensor, job: _Job) -> Tensor:
+        """Turn (N, planes, offsets, statistics, …) into (N, planes, offsets, features, …)."""
+        return torch.stack(self._features(statistics.unbind(3), job, 2), dim=3)
+
+    def _level_maps(self, levels: Tensor, job: _Job, backend: str) -> Tensor:
+        """Return the maps (N, planes, offsets, features, …) of the windows that fit padded levels."""
+        precise = levels.double() if backend != "torch" and job.delicate else levels
+        first, second, planes = plane_pairs(precise, self.options)
         statistics = window_statistics(first, second, self.options, job.keys, job.request, backend)
-        maps = self._features(rearrange(statistics, "(n plane) ... -> n plane ...", plane=planes), job)
-        return maps if levels.dtype == dtype else [value.to(dtype) for value in maps]
+        statistics = rearrange(statistics, "(n plane) ... -> n plane ...", plane=planes)
+        return self._stacked_features(statistics, job).to(levels.dtype)
 
-    def _image_maps(self, images: Tensor, mask: Tensor | None, padding: tuple[int, ...], job: _Job) -> list[Tensor]:
-        return self._level_maps(self.quantizer(images, mask, job.request.soft), None, padding, job)
+    def _write_maps(
+        self, job: _Job, backend: str, images: Tensor, mask: Tensor | None, padding: tuple[int, ...], out: Tensor
+    ) -> None:
+        """Fill ``out`` as ``_level_maps`` would. The Numba kernels write what needs no formula straight into it."""
+        options, soft = self.options, job.request.soft
+        if backend != "numba":
+            out.copy_(self._level_maps(pad_levels(self.quantizer(images, mask, soft), padding), job, backend))
+            return
+        first, second, _ = plane_pairs(self.quantizer.padded_on_cpu(images, mask, soft, padding), options)
+        targets = out.view(-1, *out.shape[2:]).unbind(2)
+        shape, statistics = (len(first), len(options.offsets), *out.shape[4:]), []
+        for statistic, feature in zip(job.request.statistics, job.as_feature, strict=True):
+            if job.delicate and isinstance(statistic, Histogram):
+                statistics.append(out.new_empty(shape, dtype=torch.float64))
+            else:
+                statistics.append(
+                    out.new_empty(shape) if feature is None or options.average_offsets else targets[feature]
+                )
+        write_statistics(first, second, options, job.request, statistics)
+        for target, value in zip(targets, self._features(statistics, job, 1), strict=True):
+            if value is not target:
+                target.copy_(value)
 
     def _window_maps(self, images: Tensor, mask: Tensor | None, soft: bool) -> Tensor:
-        options, job = self.options, self._job(soft)
+        options, job, backend = self.options, self._job(soft), choose_backend(self.options, images)
         learning = soft and self.quantizer.tracks_gradient(images)
+        eager = not (torch.compiler.is_compiling() or under_transform() or images.is_meta)
+        direct = eager and backend == "numba" and type(images) is Tensor and len(images) > 0
         # A picture's statistics fit in memory, so its blocks serve only a CPU's cache. A volume's may not fit.
-        cut = images.is_cpu and not learning if self.dimensions == 2 else not images.is_meta
-        if cut and not torch.compiler.is_compiling() and not under_transform():
+        if eager and (self.dimensions == 3 or (images.is_cpu and not learning)):
             sides = block_sides(options, images, len(job.request.statistics))
-            if images.numel() // images.shape[1] > math.prod(sides):
-                settings = sides, options, plane_count(options, images.shape[1])
-                if not learning:
-                    return join_maps(in_blocks(partial(self._image_maps, job=job), images, mask, *settings))
-                levels = self.quantizer(images, mask, soft)
-                return join_maps(Recomputed.apply(partial(self._level_maps, job=job), levels, mask, *settings))
-        padding = tuple([side // 2 for side in options.sides[::-1] for _ in range(2)])
-        return join_maps(torch.stack(self._image_maps(images, mask, padding, job), dim=3))
+            settings, large = (sides, options, plane_count(options, images.shape[1])), not fits_one_block(images, sides)
+            if not learning and (large or direct):
+                return join_maps(in_blocks(partial(self._write_maps, job, backend), images, mask, *settings))
+            if large:
+                compute = partial(self._level_maps, job=job, backend=backend)
+                return join_maps(Recomputed.apply(compute, self.quantizer(images, mask, soft), mask, *settings))
+        if direct:
+            levels = self.quantizer.padded_on_cpu(images, mask, soft, whole_padding(options))
+        else:
+            levels = pad_levels(self.quantizer(images, mask, soft), whole_padding(options))
+        return join_maps(self._level_maps(levels, job, backend))
 
 
 class GLCM3d(GLCM):

@@ -1,7 +1,7 @@
 """The compiled back ends as torch operators, so that autograd and ``torch.compile`` see one node."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -12,12 +12,13 @@ import torch
 from torch import Tensor
 
 from glcmnet.kernels import gpu, portable
-from glcmnet.kernels.statistics import Geometry, Request
+from glcmnet.kernels.statistics import Binning, Geometry, Request
 from glcmnet.kernels.transforms import under_transform
 from glcmnet.layer.features import plan
 from glcmnet.layer.options import Options
 
 _MODULES = {"numba": "glcmnet.kernels.cpu.backend", "triton": "glcmnet.kernels.gpu.backend"}
+_BINNING = "glcmnet.kernels.cpu.binning"
 _HAS_TRITON = find_spec("triton") is not None
 
 
@@ -45,14 +46,29 @@ def window_statistics(
 ) -> Tensor:
     """Return statistics (planes, offsets, statistics, [slices,] rows, columns) of padded planes of levels."""
     if backend == "torch":
-        return portable.window_statistics(
-            first, second, request, _geometry(options.sides, options.offsets, options.stride)
-        )
+        return portable.window_statistics(first, second, request, _geometry_of(options))
     steps = [step for offset in options.offsets for step in offset]
     sizes = [options.dimensions, options.levels, options.stride, *options.sides, *steps]
     compute = _Statistics.apply if under_transform() else torch.ops.glcmnet.statistics
     result: Tensor = compute(first, second, backend, ",".join(keys), tuple(sizes), request.symmetric, request.soft)
     return result
+
+
+def write_statistics(first: Tensor, second: Tensor, options: Options, request: Request, maps: Sequence[Tensor]) -> None:
+    """Have the Numba kernels write each statistic to its own map (planes, offsets, …), with no gradient."""
+    import_module(_MODULES["numba"]).write(first, second, request, _geometry_of(options), maps)
+
+
+def padded_levels(planes: Tensor, edges: Tensor | None, binning: Binning, padding: tuple[int, ...]) -> Tensor:
+    """Return the levels of planes on a CPU, padded with invalid ones. NaN is invalid too."""
+    learning = binning.softness and (planes.requires_grad or (edges is not None and edges.requires_grad))
+    compute = _Levels.apply if learning else import_module(_BINNING).forward
+    result: Tensor = compute(planes.contiguous(), edges, binning, padding)
+    return result
+
+
+def _geometry_of(options: Options) -> Geometry:
+    return _geometry(options.sides, options.offsets, options.stride)
 
 
 def _geometry(sides: tuple[int, ...], offsets: tuple[tuple[int, ...], ...], stride: int) -> Geometry:
@@ -88,7 +104,7 @@ def _backward_shape(grad: Tensor, first: Tensor, *_: Any) -> tuple[Tensor, Tenso
     return first.new_empty(first.shape), first.new_empty(first.shape)
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor | None) -> None:
     ctx.save_for_backward(*inputs[:2])
     ctx.settings = inputs[2:]
 
@@ -151,6 +167,25 @@ class _Gradients(torch.autograd.Function):
     @staticmethod
     def vmap(info: Any, axes: tuple[Any, ...], *arguments: Any) -> Any:
         return _as_more_planes(_Gradients.apply, info.batch_size, axes, *arguments)
+
+
+class _Levels(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> Any:
+        _save(ctx, arguments, None)
+        return import_module(_BINNING).forward(*arguments)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return *_LevelGradients.apply(grad, *ctx.saved_tensors, *ctx.settings), None, None
+
+
+class _LevelGradients(torch.autograd.Function):
+    backward = staticmethod(_refuse_second_derivative)
+
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> Any:
+        return import_module(_BINNING).backward(*arguments)
 
 
 # torch.library.custom_op would do the same, but its first call imports the compiler, which takes seconds.

@@ -3,11 +3,11 @@
 from typing import Any
 
 import torch
-from einops import rearrange
 from torch import Tensor, nn
 
-from glcmnet.kernels.statistics import INVALID
+from glcmnet.kernels.statistics import INVALID, Binning
 from glcmnet.kernels.transforms import under_transform
+from glcmnet.layer.operators import padded_levels
 from glcmnet.layer.options import Options
 
 LUMA = (0.299, 0.587, 0.114)
@@ -28,13 +28,13 @@ def soft_levels(position: Tensor, top: Any, softness: float) -> Tensor:
 
 def plane_pairs(levels: Tensor, options: Options) -> tuple[Tensor, Tensor, int]:
     """Return the planes (N · planes, …) that pixels and their partners come from, and the planes of an image."""
-    count, joined = levels.shape[1], "n plane ... -> (n plane) ..."
+    count = levels.shape[1]
     if options.planes != "cross":
-        planes = rearrange(levels, joined)
+        planes = levels.flatten(0, 1)
         return planes, planes, count
     partners = [levels[:, channel + 1 :] for channel in range(count - 1)]
     first = torch.cat([levels[:, channel : channel + 1].expand_as(later) for channel, later in enumerate(partners)], 1)
-    return rearrange(first, joined), rearrange(torch.cat(partners, 1), joined), first.shape[1]
+    return first.flatten(0, 1), torch.cat(partners, 1).flatten(0, 1), first.shape[1]
 
 
 class Quantizer(nn.Module):
@@ -70,9 +70,10 @@ class Quantizer(nn.Module):
         return images.dtype == torch.uint8 and unmixed and full and not options.learns
 
     def forward(self, images: Tensor, mask: Tensor | None, soft: bool) -> Tensor:
-        levels = self.options.levels
+        planes, mask, binning = self._prepare(images, mask, soft)
+        levels, position = binning.levels, (planes + binning.before if binning.before else planes) * binning.factor
+        position = position.add_(binning.after) if binning.divisor == 1 else position.div_(binning.divisor)
         if not soft:
-            position = self._position(images.detach() if images.requires_grad else images)
             if self.log_widths is not None:
                 position = self._warp(position.nan_to_num(0).clamp(0, levels)).where(~position.isnan(), position)
             if under_transform() or position.requires_grad:  # vmap has no rule for clamping in place
@@ -82,28 +83,37 @@ class Quantizer(nn.Module):
             result = position.floor_().nan_to_num_(INVALID)
             return result if mask is None else result.where(mask, INVALID)
 
-        if images.is_floating_point() and self.mix is not None:  # 0 × NaN would reach the mix's gradient
-            known = ~images.isnan().any(1, keepdim=True)
-            images, mask = images.nan_to_num(0), known if mask is None else known & mask
-        position = self._position(images)
         valid = ~position.isnan() if mask is None else ~position.isnan() & mask
         position = position.where(valid, 0).clamp(0, levels)
         if self.log_widths is not None:
             position = self._warp(position)
-        return soft_levels(position, levels - 1, self.options.softness).where(valid, INVALID)
+        return soft_levels(position, levels - 1, binning.softness).where(valid, INVALID)
 
-    def _position(self, images: Tensor) -> Tensor:
-        """Return t in a new tensor: bin i is [i, i + 1). It is not yet clamped."""
-        levels = self.options.levels
+    def padded_on_cpu(self, images: Tensor, mask: Tensor | None, soft: bool, padding: tuple[int, ...]) -> Tensor:
+        """Return ``forward``'s levels with invalid pixels around them, from one pass of a Numba kernel."""
+        planes, mask, binning = self._prepare(images, mask, soft)
+        edges = None if self.log_widths is None else self.bin_edges().to(planes.dtype)
+        return padded_levels(planes if mask is None else planes.where(mask, torch.nan), edges, binning, padding)
+
+    def _prepare(self, images: Tensor, mask: Tensor | None, soft: bool) -> tuple[Tensor, Tensor | None, Binning]:
+        """Return the planes, their mask, and how their values give positions, at which bin i is [i, i + 1)."""
+        levels, softness = self.options.levels, self.options.softness if soft else 0.0
         dtype = torch.float64 if images.dtype == torch.float64 else torch.float32
+        if not soft and images.requires_grad:
+            images = images.detach()
+        if soft and images.is_floating_point() and self.mix is not None:  # 0 × NaN would reach the mix's gradient
+            known = ~images.isnan().any(1, keepdim=True)
+            images, mask = images.nan_to_num(0), known if mask is None else known & mask
         if self.options.value_range is None:
-            scale = 255 / WHITE.get(images.dtype, 1.0) * levels / 256
-            return (self._planes(images.to(dtype)) * scale).add_(0.5005 * levels / 256)
-        low, high = self.options.value_range
-        if images.is_floating_point():
-            return (self._planes(images.to(dtype)) - low).mul_(levels).div_(high - low)
-        values = (images.long() - int(low)).to(dtype)  # large offsets would round away in float32
-        return (self._planes(values) + (int(low) - low + 0.5)).mul_(levels).div_(high - low + 1)
+            line = 0.0, 255 / WHITE.get(images.dtype, 1.0) * levels / 256, 1.0, 0.5005 * levels / 256
+        elif images.is_floating_point():
+            low, high = self.options.value_range
+            line = -low, float(levels), high - low, 0.0
+        else:
+            low, high = self.options.value_range
+            images = images.long() - int(low)  # large offsets would round away in float32
+            line = int(low) - low + 0.5, float(levels), high - low + 1, 0.0
+        return self._planes(images.to(dtype)), mask, Binning(*line, levels, softness)
 
     def _planes(self, images: Tensor) -> Tensor:
         # Elementwise throughout: a matrix product would lose bits to autocast or TF32.

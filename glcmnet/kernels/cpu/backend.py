@@ -126,7 +126,11 @@ def _can_match(bins: Bins, pairs: int, dtype: torch.dtype) -> bool:
 
 
 def _summands(request: Request, narrow_pixels: int | None) -> Summands:
-    (tables, units), recipes, levels = summands_in_units(request, narrow_pixels), tabulate_moments(request)[1], request.levels
+    (tables, units), recipes, levels = (
+        summands_in_units(request, narrow_pixels),
+        tabulate_moments(request)[1],
+        request.levels,
+    )
     # Symmetric tables equal their transposes: using one triangle, min·L + max, halves the cache they need.
     factors = ((levels + 1) / 2, (levels + 1) / 2, (1 - levels) / 2) if request.symmetric else (levels, 1, 0)
     coding = Coding(*(float(GROUP * factor) for factor in factors))

@@ -232,7 +232,11 @@ def matches_backward(number: int, job: Pointer) -> None:
                 at, extent = row * tile.pitch + layer * tile.slice_pitch + phase, tile.columns - phase
                 for x in range(0, layout.pitch, WIDE):
                     i, a, j, b, lowest = _read_pairs(planes, tile, at + x * stride, extent - x * stride)
-                    three = load(source, x), load(source, layout.class_pitch + x), load(source, 2 * layout.class_pitch + x)
+                    three = (
+                        load(source, x),
+                        load(source, layout.class_pitch + x),
+                        load(source, 2 * layout.class_pitch + x),
+                    )
                     steps = three[1] - three[0], three[2] - three[1], three[0] - three[2]
                     into = where(lowest == 0, steps[0], where(lowest == 1, steps[1], steps[2]))
                     out_of = where(lowest == 0, steps[1], where(lowest == 1, steps[2], steps[0]))

@@ -265,9 +265,7 @@ def _sum_gradients(
 
 
 @inlined
-def _pull_line(
-    planes: Planes, tile: WindowTile, grads: Gradients, at: int, into: Pointer, out_of: Pointer
-) -> None:
+def _pull_line(planes: Planes, tile: WindowTile, grads: Gradients, at: int, into: Pointer, out_of: Pointer) -> None:
     """Add to the gradients of a line's levels, given each summand's part in those of its pairs' two moves."""
     own, partner, apart = tile.first + at, tile.second + at, tile.offset * grads.offset_step
     for x in range(0, tile.columns, WIDE):
