@@ -12,9 +12,9 @@ from torch import Tensor
 from glcmnet.arrays import Array
 from glcmnet.kernels.cpu.histograms import fixed_point_scale, histogram_backward, histogram_forward
 from glcmnet.kernels.cpu.matches import matches_backward, matches_forward
-from glcmnet.kernels.cpu.moments import SPAN, Summands, moments_backward, moments_forward
-from glcmnet.kernels.cpu.pairs import BYTE, Bins, Coding, Gradients, MapLayout, Planes, WindowTile
-from glcmnet.kernels.cpu.ranks import MOST_ENTRIES, logarithms, ranks_forward
+from glcmnet.kernels.cpu.moments import Summands, moments_backward, moments_forward
+from glcmnet.kernels.cpu.pairs import BYTE, SPAN, Bins, Coding, Gradients, MapLayout, Planes, WindowTile
+from glcmnet.kernels.cpu.ranks import MOST_ENTRIES, logarithms, sliding_ranks, window_ranks
 from glcmnet.kernels.cpu.tasks import Kernel, Rows
 from glcmnet.kernels.statistics import Geometry, Request
 from glcmnet.kernels.tables import GROUP, MomentRecipe, histogram_outputs, summands_in_units, tabulate_moments
@@ -95,8 +95,9 @@ def _forward_steps(request: Request, geometry: Geometry, dtypes: tuple[torch.dty
         steps.append((moments_forward, dtype, (_summands(request, pixels if is_narrow(dtype) else None),)))
     for bins in _histograms(request):
         dtype, entries = dtypes[max(bins.squares, bins.entropy, bins.maximum)], pairs * bins.views
-        if not request.soft and entries <= MOST_ENTRIES:
-            steps.append((ranks_forward, dtype, (bins, logarithms(dtype == torch.float64))))
+        if not request.soft and entries <= MOST_ENTRIES and _has_spare_code(bins, request, geometry):
+            kernel = sliding_ranks if geometry.stride == 1 and bins.maximum < 0 else window_ranks
+            steps.append((kernel, dtype, (bins, logarithms(dtype == torch.float64, entries))))
         elif request.soft and _can_match(bins, pairs, dtype):
             steps.append((matches_forward, dtype, (bins,)))
         else:
@@ -118,6 +119,12 @@ def _backward_steps(request: Request, geometry: Geometry, dtype: torch.dtype) ->
 
 def _most_pairs(geometry: Geometry) -> int:
     return int((np.array(geometry.sides) - np.abs(geometry.offsets)).prod(1).max())
+
+
+def _has_spare_code(bins: Bins, request: Request, geometry: Geometry) -> bool:
+    """Return whether every tile leaves a 16-bit code unused, to stand for missing pairs."""
+    small_tiles = not geometry.volume_window and geometry.window < 16 and geometry.stride <= 8
+    return small_tiles or request.levels < BYTE or bins.coding != _CODINGS["joint"]
 
 
 def _can_match(bins: Bins, pairs: int, dtype: torch.dtype) -> bool:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from glcmnet.kernels.cpu.compiling import inlined
 from glcmnet.kernels.cpu.lanes import WIDE, Lanes, floor, maximum, minimum, rint, store, where, zeros
 from glcmnet.kernels.cpu.memory import Pointer, allocate, gather, load_some, release, store_some
-from glcmnet.kernels.cpu.support import inlined
 from glcmnet.kernels.cpu.tasks import Kernel
 from glcmnet.kernels.statistics import INVALID, Binning
 

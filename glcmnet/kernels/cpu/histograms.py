@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glcmnet.kernels.cpu.compiling import inlined
 from glcmnet.kernels.cpu.lanes import (
     WIDE,
     Lanes,
@@ -19,6 +20,7 @@ from glcmnet.kernels.cpu.lanes import (
     maximum,
     minimum,
     prefetch,
+    read_ahead,
     reinterpret,
     store,
     total,
@@ -32,14 +34,13 @@ from glcmnet.kernels.cpu.pairs import (
     Coding,
     Planes,
     WindowTile,
+    add_gradients,
     code_of,
-    level_gradients,
     map_row,
-    on_grid,
+    read_levels,
     read_soft_line,
-    split,
 )
-from glcmnet.kernels.cpu.support import inlined, log2
+from glcmnet.kernels.cpu.support import log2
 from glcmnet.kernels.cpu.tasks import Kernel
 from glcmnet.kernels.statistics import LOG_FLOOR
 
@@ -109,8 +110,7 @@ def _read_tile(planes: Planes, tile: WindowTile, bins: Bins, parts: int, like: P
                 read_soft_line(planes, tile, at, coding, codes, weights, pitch)
             else:
                 for x in range(0, tile.columns, WIDE):
-                    i = load_some(planes.first + tile.first + at + x, tile.columns - x)
-                    j = load_some(planes.second + tile.second + at + x, tile.columns - x)
+                    i, j = read_levels(planes, tile, at + x, tile.columns - x, 1)
                     store(codes, x, where(minimum(i, j) >= 0, code_of(i, j, coding), 0))
                     store(weights, x, minimum(minimum(i, j) + 1, 1))
             codes, weights = codes + parts * pitch, weights + parts * pitch
@@ -257,7 +257,7 @@ def histogram_forward(number: int, job: Pointer) -> None:
 @inlined
 def _upstream(planes: Planes, tile: WindowTile, statistic: int, y: int, x: int) -> Lanes:
     grad = map_row(planes, tile, statistic, y) + x
-    prefetch(grad, planes.maps[statistic].row_step)
+    read_ahead(grad, planes.maps[statistic].row_step)
     return convert(load_some(grad, tile.width - x), np.float64)
 
 
@@ -339,19 +339,17 @@ def histogram_backward(number: int, job: Pointer) -> None:
                 for column in range(length // layout.lines):
                     target[column] += gains[row * length + column * layout.lines + line]
 
-    source, apart = pulls, tile.offset * grads.offset_step
+    source = pulls
     for row in range(tile.rows):
         for line in range(tile.slices * bins.views):
             at = row * tile.pitch + line // bins.views * tile.slice_pitch
-            own, partner = tile.first + at, tile.second + at
             for x in range(0, tile.columns, WIDE):
-                left, mixed = tile.columns - x, load(source, layout.pitch + x)
-                i, a = split(on_grid(load_some(planes.first + own + x, left), pulls), planes.levels)
-                j, b = split(on_grid(load_some(planes.second + partner + x, left), pulls), planes.levels)
-                found = level_gradients(i, a, j, b, mixed - load(source, x), load(source, 2 * layout.pitch + x) - mixed)
-                first, second = grads.first + apart + own + x, grads.second + apart + partner + x
-                store_some(first, load_some(first, left) + convert(found[0], first), left)
-                store_some(second, load_some(second, left) + convert(found[1], second), left)
+                lower, mixed, upper = (
+                    load(source, x),
+                    load(source, layout.pitch + x),
+                    load(source, 2 * layout.pitch + x),
+                )
+                add_gradients(planes, tile, grads, at + x, tile.columns - x, mixed - lower, upper - mixed)
             source = source + 3 * layout.pitch
     release(strip)
     release((prefix, settled, integrals, logs, updated, gains, pulls))

@@ -21,7 +21,8 @@ What it offers:
 - Lane by lane: ``+ - * / & >> > >= ==``, ``abs``, ``where``, ``minimum``, ``maximum``, ``floor``, ``rint``, ``fma``,
   ``convert`` and ``reinterpret``. A plain number stands for a vector full of it.
 - Reading vectors: ``store`` and ``total``.
-- On arrays and pointers: ``peek``, ``prefetch`` and ``transpose8``. ``memory.py`` has the loads and stores that do more.
+- On arrays and pointers: ``peek``, ``transpose8``, and ``prefetch`` or ``read_ahead`` for what is soon written or
+  read. ``memory.py`` has the loads and stores that do more.
 
 Indices are flat and never checked. To use these, the docstrings are enough: the bodies only emit LLVM.
 """
@@ -160,15 +161,21 @@ def peek(_: Any, array: Any, index: Any) -> Any:
     return array.dtype(array, types.intp), emit
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start fetching a cache line that will be written. An index out of bounds does no harm."""
+def _prefetcher(for_writing: bool) -> Any:
+    @intrinsic
+    def prefetch(_: Any, array: Any, index: Any) -> Any:
+        """Start fetching a cache line. An index out of bounds does no harm."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = pointer_to(context, builder, array, values[0], values[1], I8)
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, I32(1), I32(3), I32(1)])
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            pointer = pointer_to(context, builder, array, values[0], values[1], I8)
+            call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [pointer, I32(int(for_writing)), I32(3), I32(1)])
 
-    return types.void(array, types.intp), emit
+        return types.void(array, types.intp), emit
+
+    return prefetch
+
+
+prefetch, read_ahead = _prefetcher(True), _prefetcher(False)
 
 
 def converted(context: Any, builder: Any, value: Any, given: VectorType, wanted: VectorType) -> Any:

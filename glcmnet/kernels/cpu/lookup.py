@@ -1,4 +1,4 @@
-"""Looking up a vector of indices in a table of 64 entries: with x86's shuffles, or lane by lane elsewhere."""
+"""Counting and looking up in 32 lanes of 16 bits: with x86's own instructions, or portably elsewhere."""
 
 from typing import Any
 
@@ -22,6 +22,21 @@ def _pick_bytes(builder: Any, table: Any, index: Any) -> Any:
     return builder.bitcast(
         shuffle(builder, planes[0], planes[1], [k // 2 + 32 * (k % 2) for k in range(64)]), index.type
     )
+
+
+@intrinsic
+def count_where(_: Any, condition: Any, counts: Any) -> Any:
+    """Return ``counts`` with 1 added to the lanes where ``condition`` holds."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = values[1].type
+        if WIDE == 8:
+            return builder.sub(values[1], builder.sext(values[0], kind))
+        # AVX-512 has one masked instruction for this. LLVM would make a plain addition of 1 into two.
+        more = call_llvm(builder, "llvm.sadd.sat.v32i16", kind, [values[1], kind([1] * 32)])
+        return builder.select(values[0], more, values[1])
+
+    return counts(condition, counts), emit
 
 
 @intrinsic

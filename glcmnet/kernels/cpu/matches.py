@@ -13,17 +13,39 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glcmnet.kernels.cpu.lanes import WIDE, Lanes, convert, floor, fma, load, minimum, prefetch, store, where, zeros
-from glcmnet.kernels.cpu.memory import Pointer, allocate, clear, load_every, load_some, release, store_some
-from glcmnet.kernels.cpu.pairs import Bins, Planes, WindowTile, level_gradients, map_row, soft_entries, split
-from glcmnet.kernels.cpu.support import inlined, log2
+from glcmnet.kernels.cpu.compiling import inlined
+from glcmnet.kernels.cpu.lanes import (
+    WIDE,
+    Lanes,
+    convert,
+    floor,
+    fma,
+    load,
+    minimum,
+    prefetch,
+    read_ahead,
+    store,
+    where,
+    zeros,
+)
+from glcmnet.kernels.cpu.memory import Pointer, allocate, clear, load_some, release, store_some
+from glcmnet.kernels.cpu.pairs import (
+    Bins,
+    Planes,
+    WindowTile,
+    level_gradients,
+    map_row,
+    read_levels,
+    soft_entries,
+    split,
+)
+from glcmnet.kernels.cpu.support import log2
 from glcmnet.kernels.cpu.tasks import Kernel
 from glcmnet.kernels.statistics import LOG_FLOOR
 
-_CODE, _SHARE, _LATER, _OWN, _EARLIER = (field * WIDE for field in range(5))
+_CODE, _SHARE, _LATER, _WEIGHT, _EARLIER = (field * WIDE for field in range(5))
 """Where the vectors of an entry lie in the ring. ``_SHARE`` is what it adds to its cell, and ``_LATER`` what later rows
-have added. From ``_EARLIER`` on comes what its own row adds, then that and the row above, and so on.
-``_OWN`` holds its weight in the forward pass, and that weight's gradient in the backward pass."""
+have added. From ``_EARLIER`` on comes what its own row adds, then that and the row above, and so on."""
 
 
 class Layout(NamedTuple):
@@ -36,7 +58,7 @@ class Layout(NamedTuple):
     """A window's entries in each row and class."""
     entry_size: int
     slot_size: int
-    """That of a row in the ring, which has room for an even number of entries."""
+    """That of a row in the ring, which has room for a multiple of three entries."""
 
 
 class Scratch(NamedTuple):
@@ -54,8 +76,8 @@ class Scratch(NamedTuple):
 @inlined
 def _read_pairs(planes: Planes, tile: WindowTile, at: int, extent: int) -> tuple[Lanes, ...]:
     """Return what ``split`` gives for every stride-th pair from ``at`` on, and the class of the lower cells."""
-    i, a = split(load_every(planes.first + tile.first + at, tile.stride, extent), planes.levels)
-    j, b = split(load_every(planes.second + tile.second + at, tile.stride, extent), planes.levels)
+    own, partner = read_levels(planes, tile, at, extent, tile.stride)
+    (i, a), (j, b) = split(own, planes.levels), split(partner, planes.levels)
     return i, a, j, b, i + j - 3 * floor((i + j + 0.5) * (1 / 3))
 
 
@@ -71,7 +93,7 @@ def _read_tile(planes: Planes, tile: WindowTile, bins: Bins) -> tuple[Layout, Sc
     pitch, entry_size = (tile.width + tile.box_columns + WIDE - 1) & -WIDE, _EARLIER + tile.box_rows * WIDE
     row_pitch = tile.slices * phases * (pitch + WIDE)
     class_pitch = tile.rows * row_pitch
-    layout = Layout(pitch + WIDE, row_pitch, class_pitch, length, entry_size, ((length + 1) & -2) * entry_size)
+    layout = Layout(pitch + WIDE, row_pitch, class_pitch, length, entry_size, (length + 2) // 3 * 3 * entry_size)
     scratch = Scratch(
         allocate(3 * class_pitch, planes.first),
         allocate(4 * class_pitch, planes.first),
@@ -115,7 +137,7 @@ def _count_pairs(tile: WindowTile, layout: Layout, scratch: Scratch, x: int) -> 
 def _advance(tile: WindowTile, mirrored: int, layout: Layout, scratch: Scratch, start: int, y: int) -> int:
     """Let the rows of window row ``y`` join the ring, and return the slot of its top row."""
     top, size, ring = y * tile.stride, layout.entry_size, scratch.ring
-    used, ring_size = layout.length * size, tile.box_rows * layout.slot_size
+    ring_size = tile.box_rows * layout.slot_size
     for row in range(max(top + tile.box_rows - tile.stride, top) if y else 0, top + tile.box_rows):
         slot = row % tile.box_rows * layout.slot_size
         for k in range(layout.length):
@@ -123,23 +145,29 @@ def _advance(tile: WindowTile, mirrored: int, layout: Layout, scratch: Scratch, 
             code, weight = load(scratch.codes, source), load(scratch.weights, source)
             store(new, _CODE, code)
             store(new, _SHARE, where(convert(code, np.int32) & mirrored == 0, weight, weight * 0.5))
-            store(new, _OWN, weight)
-        for k in range(0, layout.length, 2):  # two at a time, which halves the loads and stores
-            new, above = ring + slot + k * size, slot
-            first, first_share = load(new, _CODE), load(new, _SHARE)
-            second, second_share = load(new, size + _CODE), load(new, size + _SHARE)
-            like_first = like_second = zeros(ring) + LOG_FLOOR
+            store(new, _WEIGHT, weight)
+            read_ahead(scratch.codes, source + 2 * tile.stride * layout.row_pitch)
+            read_ahead(scratch.weights, source + 2 * tile.stride * layout.row_pitch)
+        for k in range(0, layout.length, 3):  # three at a time, so that no addition waits for the one before it
+            a, above = ring + slot + k * size, slot
+            b, c = a + size, a + 2 * size
+            code_a, code_b, code_c = load(a, _CODE), load(b, _CODE), load(c, _CODE)
+            share_a, share_b, share_c = load(a, _SHARE), load(b, _SHARE), load(c, _SHARE)
+            like_a = like_b = like_c = zeros(ring) + LOG_FLOOR
             for age in range(row - top + 1):
-                held = above
-                while held < above + used:
-                    code, share, later = load(ring, held + _CODE), load(ring, held + _SHARE), load(ring, held + _LATER)
-                    like_first = where(code == first, like_first + share, like_first)
-                    like_second = where(code == second, like_second + share, like_second)
-                    later = where(code == first, later + first_share, later)
-                    store(ring, held + _LATER, where(code == second, later + second_share, later))
-                    held += size
-                store(new, _EARLIER + age * WIDE, like_first)
-                store(new, size + _EARLIER + age * WIDE, like_second)
+                held = ring + above
+                for _ in range(layout.length):
+                    code, share, later = load(held, _CODE), load(held, _SHARE), load(held, _LATER)
+                    like_a = where(code == code_a, like_a + share, like_a)
+                    like_b = where(code == code_b, like_b + share, like_b)
+                    like_c = where(code == code_c, like_c + share, like_c)
+                    later = where(code == code_a, later + share_a, later)
+                    later = where(code == code_b, later + share_b, later)
+                    store(held, _LATER, where(code == code_c, later + share_c, later))
+                    held = held + size
+                store(a, _EARLIER + age * WIDE, like_a)
+                store(b, _EARLIER + age * WIDE, like_b)
+                store(c, _EARLIER + age * WIDE, like_c)
                 above = (above or ring_size) - layout.slot_size
         for k in range(layout.length):
             store(ring, slot + k * size + _LATER, zeros(ring))
@@ -164,7 +192,7 @@ def matches_forward(number: int, job: Pointer) -> None:
                 for age in range(tile.box_rows):
                     for k in range(layout.length):
                         entry = scratch.ring + slot + k * layout.entry_size
-                        count, weight = load(entry, _EARLIER + age * WIDE) + load(entry, _LATER), load(entry, _OWN)
+                        count, weight = load(entry, _EARLIER + age * WIDE) + load(entry, _LATER), load(entry, _WEIGHT)
                         squares = fma(weight, count, squares)
                         information = fma(weight, certain - log2(count), information)
                     slot = 0 if slot + layout.slot_size == ring_size else slot + layout.slot_size
@@ -194,6 +222,7 @@ def matches_backward(number: int, job: Pointer) -> None:
     stride, ring_size = tile.stride, tile.box_rows * layout.slot_size
     # For each window, the factor of a cell's count in its weights' gradients, and then that of its logarithm.
     factors, pulls = allocate(2 * WIDE * tile.height, planes.first), allocate(3 * layout.class_pitch, planes.first)
+    gains = allocate(tile.rows * layout.length * WIDE, planes.first)  # the pulls on one strip's entries of one class
     clear(factors, 2 * WIDE * tile.height)
     clear(pulls, 3 * layout.class_pitch)
     for x in range(0, tile.width, WIDE):
@@ -209,20 +238,22 @@ def matches_backward(number: int, job: Pointer) -> None:
                 store(factors, 2 * WIDE * y + WIDE, upstream * inverse * -math.log(2))
         for kind in range(3):
             start = kind * layout.class_pitch + x
+            clear(gains, tile.rows * layout.length * WIDE)
             for y in range(tile.height):
                 slot = _advance(tile, bins.mirrored, layout, scratch, start, y)
                 of_count, of_log = load(factors, 2 * WIDE * y), load(factors, 2 * WIDE * y + WIDE)
+                gain = gains + y * stride * layout.length * WIDE
                 for age in range(tile.box_rows):
-                    is_new, leaves = y == 0 or age >= tile.box_rows - stride, age < stride or y == tile.height - 1
                     for k in range(layout.length):
                         entry = scratch.ring + slot + k * layout.entry_size
                         count = load(entry, _EARLIER + age * WIDE) + load(entry, _LATER)
-                        pull = fma(of_count, count, of_log * log2(count))
-                        store(entry, _OWN, pull if is_new else pull + load(entry, _OWN))
-                    for k in range(layout.length if leaves else 0):
-                        at = start + (y * stride + age) * layout.row_pitch + scratch.places[k]
-                        store(pulls, at, load(pulls, at) + load(scratch.ring, slot + k * layout.entry_size + _OWN))
+                        store(gain, 0, fma(of_log, log2(count), fma(of_count, count, load(gain, 0))))
+                        gain = gain + WIDE
                     slot = 0 if slot + layout.slot_size == ring_size else slot + layout.slot_size
+            for k in range(layout.length):  # a row's entries overlap, and a load must wait for a store that it overlaps
+                for row in range(tile.rows):
+                    at = start + row * layout.row_pitch + scratch.places[k]
+                    store(pulls, at, load(pulls, at) + load(gains, (row * layout.length + k) * WIDE))
 
     source, apart = pulls, tile.offset * grads.offset_step
     own, partner = scratch.codes, scratch.weights  # which are free again
@@ -249,4 +280,4 @@ def matches_backward(number: int, job: Pointer) -> None:
                     second[x * stride] += partner[x]
                 source = source + layout.pitch
     release(scratch)
-    release((factors, pulls))
+    release((factors, pulls, gains))

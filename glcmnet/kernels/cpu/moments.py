@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glcmnet.kernels.cpu.compiling import inlined
 from glcmnet.kernels.cpu.lanes import (
     WIDE,
     Lanes,
@@ -17,6 +18,7 @@ from glcmnet.kernels.cpu.lanes import (
     load32,
     minimum,
     prefetch,
+    read_ahead,
     store,
     transpose8,
     where,
@@ -33,23 +35,18 @@ from glcmnet.kernels.cpu.memory import (
     store_some,
 )
 from glcmnet.kernels.cpu.pairs import (
+    SPAN,
     Coding,
-    Gradients,
     Planes,
     WindowTile,
+    add_gradients,
     code_of,
-    level_gradients,
     map_row,
-    on_grid,
+    read_levels,
     read_soft_line,
-    split,
 )
-from glcmnet.kernels.cpu.support import inlined
 from glcmnet.kernels.cpu.tasks import Kernel
 from glcmnet.kernels.tables import GROUP, MomentRecipe
-
-SPAN = 256
-"""The most windows in a row of a tile, and the pitch of per-window scratch."""
 
 
 class Summands(NamedTuple):
@@ -127,9 +124,8 @@ def _advance(
         for layer in range(tile.slices):
             at = row * tile.pitch + layer * tile.slice_pitch
             if soft is None:
-                own, partner = planes.first + tile.first + at, planes.second + tile.second + at
                 for x in range(0, tile.columns, WIDE):
-                    i, j = load_some(own + x, tile.columns - x), load_some(partner + x, tile.columns - x)
+                    i, j = read_levels(planes, tile, at + x, tile.columns - x, 1)
                     cell = where(minimum(i, j) >= 0, code_of(i, j, summands.coding), summands.group_size - GROUP)
                     store(cells, (row * lines + layer) * pitch + x, cell)
             else:
@@ -249,7 +245,7 @@ def _sum_gradients(
         recipe = summands.recipes[wanted]
         grad, ahead = map_row(planes, tile, recipe.output, y), planes.maps[recipe.output].row_step
         for x in range(0, tile.width, WIDE):
-            prefetch(grad, x + ahead)
+            read_ahead(grad, x + ahead)
             inverse = load(inverses, x)
             upstream = convert(load_some(grad + x, tile.width - x), inverses) * inverse
             if recipe.order == 1:
@@ -262,20 +258,6 @@ def _sum_gradients(
                 at = operands[k] * SPAN + x
                 store(by_sum, at, fma(upstream, partials[k], load(by_sum, at)))
     clear(by_sum, SPAN)  # a pair's weights add up to 1, so constants pass no gradient
-
-
-@inlined
-def _pull_line(planes: Planes, tile: WindowTile, grads: Gradients, at: int, into: Pointer, out_of: Pointer) -> None:
-    """Add to the gradients of a line's levels, given each summand's part in those of its pairs' two moves."""
-    own, partner, apart = tile.first + at, tile.second + at, tile.offset * grads.offset_step
-    for x in range(0, tile.columns, WIDE):
-        left = tile.columns - x
-        i, a = split(on_grid(load_some(planes.first + own + x, left), into), planes.levels)
-        j, b = split(on_grid(load_some(planes.second + partner + x, left), into), planes.levels)
-        pulls = level_gradients(i, a, j, b, group_totals(into + GROUP * x), group_totals(out_of + GROUP * x))
-        first, second = grads.first + apart + own + x, grads.second + apart + partner + x
-        store_some(first, load_some(first, left) + convert(pulls[0], first), left)
-        store_some(second, load_some(second, left) + convert(pulls[1], second), left)
 
 
 @Kernel
@@ -328,6 +310,9 @@ def moments_backward(number: int, job: Pointer) -> None:
                     rest = pull * (four_groups(table, cells + 2 * pitch + x) - mixed)
                     store(into, GROUP * x, rise + load32(into, GROUP * x) if group else rise)
                     store(out_of, GROUP * x, rest + load32(out_of, GROUP * x) if group else rest)
-            _pull_line(planes, tile, grads, row * tile.pitch + layer * tile.slice_pitch, into, out_of)
+            at = row * tile.pitch + layer * tile.slice_pitch
+            for x in range(0, tile.columns, WIDE):
+                moves = group_totals(into + GROUP * x), group_totals(out_of + GROUP * x)
+                add_gradients(planes, tile, grads, at + x, tile.columns - x, moves[0], moves[1])
     release(scratch)
     release((inverses, by_sum, by_window, by_column, by_pair, into, out_of))

@@ -7,10 +7,24 @@ all the slices that a window covers count as one row, so the kernels see a pictu
 
 from typing import NamedTuple
 
-from glcmnet.kernels.cpu.lanes import WIDE, Lanes, convert, floor, fma, maximum, minimum, store, where
-from glcmnet.kernels.cpu.memory import Pointer, at_address, load_some
-from glcmnet.kernels.cpu.support import inlined
+from glcmnet.kernels.cpu.compiling import inlined
+from glcmnet.kernels.cpu.lanes import (
+    WIDE,
+    Lanes,
+    convert,
+    floor,
+    fma,
+    maximum,
+    minimum,
+    prefetch,
+    read_ahead,
+    store,
+    where,
+)
+from glcmnet.kernels.cpu.memory import Pointer, at_address, load_every, load_some, store_some
 
+SPAN = 256
+"""The most windows in a row of a tile, and the pitch of per-window scratch."""
 BYTE = 256
 """A joint histogram's codes hold one level, or the gap between the two, in each of two bytes."""
 
@@ -101,6 +115,16 @@ def map_row(planes: Planes, tile: WindowTile, statistic: int, y: int) -> Pointer
 
 
 @inlined
+def read_levels(planes: Planes, tile: WindowTile, at: int, extent: int, step: int) -> tuple[Lanes, Lanes]:
+    """Return the two levels of every ``step``-th pair, from ``at`` pixels into a tile, of the next ``extent``."""
+    own, partner = planes.first + tile.first + at, planes.second + tile.second + at
+    for ahead in range(4 * tile.pitch, 4 * tile.pitch + WIDE * min(step, 4), 16):
+        read_ahead(own, ahead)
+        read_ahead(partner, ahead)
+    return load_every(own, step, extent), load_every(partner, step, extent)
+
+
+@inlined
 def code_of(i: Lanes, j: Lanes, coding: Coding) -> Lanes:
     return fma(i, coding.own, fma(j, coding.partner, abs(i - j) * coding.gap))
 
@@ -122,9 +146,12 @@ def soft_entries(i: Lanes, a: Lanes, j: Lanes, b: Lanes, coding: Coding) -> tupl
 
 
 @inlined
-def on_grid(level: Lanes, like: Pointer) -> Lanes:
-    """Round float64 levels to multiples of 2⁻⁴⁰, where sums of weights are exact."""
-    return (convert(level, like) + 2.0**12) - 2.0**12
+def _read_exactly(planes: Planes, tile: WindowTile, at: int, extent: int, like: Pointer) -> tuple[Lanes, ...]:
+    """Return what ``split`` gives for both levels, rounded to multiples of 2⁻⁴⁰, where sums of weights are exact."""
+    own, partner = read_levels(planes, tile, at, extent, 1)
+    i, a = split((convert(own, like) + 2.0**12) - 2.0**12, planes.levels)
+    j, b = split((convert(partner, like) + 2.0**12) - 2.0**12, planes.levels)
+    return i, a, j, b
 
 
 @inlined
@@ -132,10 +159,8 @@ def read_soft_line(
     planes: Planes, tile: WindowTile, at: int, coding: Coding, codes: Pointer, weights: Pointer, pitch: int
 ) -> None:
     """Write the entries of the line that starts ``at`` pixels into a tile, as three rows ``pitch`` apart."""
-    own, partner = planes.first + tile.first + at, planes.second + tile.second + at
     for x in range(0, tile.columns, WIDE):
-        i, a = split(on_grid(load_some(own + x, tile.columns - x), weights), planes.levels)
-        j, b = split(on_grid(load_some(partner + x, tile.columns - x), weights), planes.levels)
+        i, a, j, b = _read_exactly(planes, tile, at + x, tile.columns - x, weights)
         found, amounts = soft_entries(i, a, j, b, coding)
         for part in range(3):
             store(codes, part * pitch + x, where(minimum(i, j) >= 0, found[part], 0))
@@ -151,3 +176,17 @@ def level_gradients(i: Lanes, a: Lanes, j: Lanes, b: Lanes, into: Lanes, out_of:
     valid, mean = minimum(i, j) >= 0, (into + out_of) * 0.5
     into, out_of = where(valid, where(a == b, mean, into), 0), where(valid, where(a == b, mean, out_of), 0)
     return where(a > b, into, out_of), where(a > b, out_of, into)
+
+
+@inlined
+def add_gradients(
+    planes: Planes, tile: WindowTile, grads: Gradients, at: int, extent: int, into: Lanes, out_of: Lanes
+) -> None:
+    """Add ``level_gradients`` for a vector of pairs, from ``at`` pixels into a tile, of the next ``extent``."""
+    i, a, j, b = _read_exactly(planes, tile, at, extent, into)
+    found, at = level_gradients(i, a, j, b, into, out_of), at + tile.offset * grads.offset_step
+    first, second = grads.first + tile.first + at, grads.second + tile.second + at
+    prefetch(first, 2 * tile.pitch)
+    prefetch(second, 2 * tile.pitch)
+    store_some(first, load_some(first, extent) + convert(found[0], first), extent)
+    store_some(second, load_some(second, extent) + convert(found[1], second), extent)

@@ -1,16 +1,18 @@
 """Σp², entropy and max p of small hard windows, with no histogram at all.
 
 When an entry joins or leaves a window, Σc² and Σc·log c change by a function of its rank: the number of equal entries
-that stay. A strip of 32 windows slides down a tile, one window in each lane of a vector, and each entry that joins is
-compared with those already there. The cost grows quickly with the window, but not with the levels.
+that stay. Ranks come from comparing 32 codes at a time, at a cost that grows with the window but not with the levels.
+
+With stride 1, windows slide down one line of entries at a time, and neighbours share their comparisons. With a larger
+stride, or for max p, which cannot slide, each window starts empty and all its entries join it.
 """
 
 import math
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from glcmnet.kernels.cpu.compiling import inlined
 from glcmnet.kernels.cpu.lanes import (
     WIDE,
     Lanes,
@@ -21,13 +23,14 @@ from glcmnet.kernels.cpu.lanes import (
     minimum,
     prefetch,
     store,
+    total,
     where,
+    zeros,
     zeros32,
 )
-from glcmnet.kernels.cpu.lookup import lookup64
-from glcmnet.kernels.cpu.memory import Pointer, allocate, clear, load_every, release, store_some
-from glcmnet.kernels.cpu.pairs import Bins, Planes, WindowTile, code_of, map_row
-from glcmnet.kernels.cpu.support import inlined
+from glcmnet.kernels.cpu.lookup import count_where, lookup64
+from glcmnet.kernels.cpu.memory import Pointer, allocate, clear, release, store_some
+from glcmnet.kernels.cpu.pairs import SPAN, Bins, Planes, WindowTile, code_of, map_row, read_levels
 from glcmnet.kernels.cpu.tasks import Kernel
 
 MOST_ENTRIES = 127
@@ -38,9 +41,8 @@ _TABLE = 64
 """The entries that one look-up reaches."""
 _BASE = 2**9
 """Steps of c·log₂c are written in digits of this base, so that the sum of each digit fits 16 bits."""
-_CODE, _LATER, _EARLIER, _HALVES, _ENTRY = (field * _LANES for field in range(5))
-"""Where the vectors of an entry lie: its code, the number of equal entries after it and before it, and its cell's
-share of its count in halves, which is 0 for no pair. The last is an entry's size."""
+_COUNT, _HALVES, _SQUARES, _DIGITS = (row * SPAN for row in range(4))
+"""Where each of a window row's sums starts: its entries, Σc and Σc² in halves, and each digit of Σc·log₂c."""
 
 
 class Logarithms(NamedTuple):
@@ -51,18 +53,22 @@ class Logarithms(NamedTuple):
     terms: Pointer
     """(digits, 128): the sum of each digit's steps below c."""
     digits: int
+    """An even number."""
     unit: float
+    large: bool
+    """Whether counts can reach past one look-up."""
 
 
-@cache
-def logarithms(precise: bool) -> Logarithms:
-    """Return tables that are as fine as float32, or to 2⁻⁴² if ``precise``."""
-    digits = 5 if precise else 2
+def logarithms(precise: bool, entries: int) -> Logarithms:
+    """Return tables that are as fine as float32, or as float64 if ``precise``."""
+    digits = 6 if precise else 2
     counts, unit = np.arange(2 * _TABLE + 1), 2**6 * _BASE ** (digits - 1)
-    whole = np.diff(np.rint(unit * counts * np.log2(counts.clip(1))).astype(np.int64))
+    whole = np.diff(np.rint(float(unit) * counts * np.log2(counts.clip(1))).astype(np.int64))
     steps = whole // _BASE ** np.arange(digits)[::-1, None]
     steps[1:] %= _BASE
-    return Logarithms(steps.astype(np.int16), (steps.cumsum(1) - steps).astype(np.int16), digits, float(unit))
+    return Logarithms(
+        steps.astype(np.int16), (steps.cumsum(1) - steps).astype(np.int16), digits, float(unit), entries >= _TABLE
+    )
 
 
 @inlined
@@ -74,136 +80,202 @@ def _look_up(table: Pointer, counts: Lanes, large: bool) -> Lanes:
 
 
 @inlined
-def _read_codes(planes: Planes, tile: WindowTile, bins: Bins, no_pair: int, codes: Pointer, pitch: int) -> bool:
+def _read_codes(
+    planes: Planes, tile: WindowTile, bins: Bins, no_pair: int, codes: Pointer, halves: Pointer, pitch: int
+) -> bool:
     """Write codes as (rows, slices, phases, views, ``pitch``), where a phase is every stride-th column.
 
-    Return whether no pair has the code ``no_pair`` or the next one.
+    ``halves`` gets the share of each entry that its cell holds. Return whether no pair has the code ``no_pair``.
     """
-    stride, target, seen = tile.stride, codes, allocate(WIDE, planes.first)
-    clear(seen, WIDE)
-    nearest = load_every(seen, 1, WIDE) + 1
+    stride, target, clashes = tile.stride, 0, zeros(planes.first)
     for row in range(tile.rows):
         for layer in range(tile.slices):
             for phase in range(min(stride, tile.box_columns)):
-                at, extent = row * tile.pitch + layer * tile.slice_pitch + phase, tile.columns - phase
-                own, partner, x = planes.first + tile.first + at, planes.second + tile.second + at, 0
+                at, extent, x = row * tile.pitch + layer * tile.slice_pitch + phase, tile.columns - phase, 0
                 while x * stride < extent:
-                    i = load_every(own + x * stride, stride, extent - x * stride)
-                    j = load_every(partner + x * stride, stride, extent - x * stride)
-                    valid, code = minimum(i, j) >= 0, code_of(i, j, bins.coding)
-                    nearest = minimum(nearest, where(valid, abs(code - (no_pair + 0.5)), 1))
+                    i, j = read_levels(planes, tile, at + x * stride, extent - x * stride, stride)
+                    valid = minimum(i, j) >= 0
                     # Floats reach 16 bits by way of 32, as the upper half of the codes wraps round.
-                    store(target, x, convert(where(valid, code, no_pair), np.int32))
+                    code = convert(code_of(i, j, bins.coding), np.int32)
+                    share = where(valid, where(code & bins.mirrored == 0, 2, code * 0 + 1), 0)
+                    clashes = where(valid & (code == no_pair), 1, clashes)
+                    store(codes, target + x, where(valid, code, no_pair))
+                    store(halves, target + x, share)
                     if bins.views == 2:
-                        store(target, pitch + x, convert(where(valid, code_of(j, i, bins.coding), no_pair), np.int32))
+                        store(
+                            codes, target + pitch + x, where(valid, convert(code_of(j, i, bins.coding), code), no_pair)
+                        )
+                        store(halves, target + pitch + x, share)
                     x += WIDE
-                target = target + bins.views * pitch
-    store(seen, 0, nearest)
-    unused = True
-    for lane in range(WIDE):
-        unused &= seen[lane] >= 1
-    release((seen,))
-    return unused
+                target += bins.views * pitch
+    return total(clashes) == 0
 
 
 @inlined
-def _join(entries: Pointer, oldest: int, begin: int, end: int, no_pair: int) -> None:
-    """Compare each new entry with all before it, two at a time. The place after the last must hold no pair."""
-    for new in range(begin, end, 2 * _ENTRY):
-        # A missing pair takes another code here, so that it does not equal the other missing ones.
-        one, two = load32(entries, new + _CODE), load32(entries, new + _ENTRY + _CODE)
-        second = where(two == no_pair, no_pair + 1, two)
-        first = where(one == no_pair, no_pair + 1, one)
-        like_first = zeros32(entries)
-        like_second = where(one == second, like_first + 1, like_first)
-        store(entries, new + _LATER, like_second)
-        store(entries, new + _ENTRY + _LATER, like_first)
-        for held in range(oldest, new, _ENTRY):
-            code, later = load32(entries, held + _CODE), load32(entries, held + _LATER)
-            like_first = where(code == first, like_first + 1, like_first)
-            like_second = where(code == second, like_second + 1, like_second)
-            later = where(code == first, later + 1, later)
-            store(entries, held + _LATER, where(code == second, later + 1, later))
-        store(entries, new + _EARLIER, like_first)
-        store(entries, new + _ENTRY + _EARLIER, like_second)
+def _rank_lines(tile: WindowTile, new: Pointer, kept: int, pitch: int, prefix: Pointer, ranks: Pointer) -> None:
+    """Rank the entries of the line that joins and of the line that leaves, between which ``kept`` lines stay.
+
+    ``ranks[k, leaves, x]`` is the rank of the entry in column x when it is a window's k-th.
+    """
+    reach, old = tile.box_columns - 1, new + -(kept + 1) * pitch
+    for x in range(0, tile.columns, _LANES):
+        joining, leaving = load32(new, x), load32(old, x)
+        like_new = like_old = zeros32(new)
+        for shift in range(2 * reach + 1):
+            more_new = more_old = zeros32(new)
+            near = old + x + shift + -reach
+            for _ in range(kept):
+                near = near + pitch
+                more_new = count_where(load32(near, 0) == joining, more_new)
+                more_old = count_where(load32(near, 0) == leaving, more_old)
+            like_new, like_old = like_new + more_new, like_old + more_old
+            store(prefix, _LANES * (2 * shift + 2), like_new)
+            store(prefix, _LANES * (2 * shift + 3), like_old)
+        like_new = like_old = zeros32(new)  # now those further left in the line itself
+        for k in range(reach + 1):
+            last, first = prefix + 2 * _LANES * (2 * reach + 1 - k), prefix + 2 * _LANES * (reach - k)
+            store(ranks, 2 * k * pitch + x, load32(last, 0) - load32(first, 0) + like_new)
+            store(ranks, (2 * k + 1) * pitch + x, load32(last, _LANES) - load32(first, _LANES) + like_old)
+            like_new = count_where(load32(new, x - k - 1) == joining, like_new)
+            like_old = count_where(load32(old, x - k - 1) == leaving, like_old)
+
+
+@inlined
+def _rank_window(codes: Pointer, count: int, ranks: Pointer) -> None:
+    """Rank each of a list of vectors among those before it, three at a time."""
+    for new in range(0, count * _LANES, 3 * _LANES):
+        a, b, c = load32(codes, new), load32(codes, new + _LANES), load32(codes, new + 2 * _LANES)
+        like_a = zeros32(codes)
+        like_b, like_c = count_where(a == b, like_a), count_where(a == c, count_where(b == c, like_a))
+        held = 0
+        while held < new:
+            code = load32(codes, held)
+            like_a, like_b = count_where(code == a, like_a), count_where(code == b, like_b)
+            like_c, held = count_where(code == c, like_c), held + _LANES
+        store(ranks, new, like_a)
+        store(ranks, new + _LANES, like_b)
+        store(ranks, new + 2 * _LANES, like_c)
+
+
+@inlined
+def _accumulate(
+    ranks: Pointer, rank_step: int, halves: Pointer, step: int, count: int, sign: int, logs: Logarithms, sums: Pointer
+) -> Lanes:
+    """Add ``count`` entries to the sums of 32 windows, or take them off. Return the largest count that they reach."""
+    more = more_halves = squares = most = zeros32(sums)
+    for digit in range(0, logs.digits, 2):
+        high, low, table = zeros32(sums), zeros32(sums), logs.steps + digit * 2 * _TABLE
+        for k in range(count):
+            share = load32(halves, k * step)
+            rank = where(share > 0, load32(ranks, k * rank_step), 0)
+            high += _look_up(table, rank, logs.large)
+            low += _look_up(table + 2 * _TABLE, rank, logs.large)
+            if digit == 0:
+                more, more_halves = more + minimum(share, 1), more_halves + share
+                squares, most = squares + rank * share, maximum(most, rank * share + share)
+        at = _DIGITS + digit * SPAN
+        store(sums, at, fma(high, sign, load32(sums, at)))
+        store(sums, at + SPAN, fma(low, sign, load32(sums, at + SPAN)))
+    store(sums, _COUNT, fma(more, sign, load32(sums, _COUNT)))
+    store(sums, _HALVES, fma(more_halves, sign, load32(sums, _HALVES)))
+    # A count that grows from r to r + 1 adds 2r + 1 to Σc².
+    store(sums, _SQUARES, fma(squares + squares + more_halves, sign, load32(sums, _SQUARES)))
+    return most
+
+
+@inlined
+def _information(logs: Logarithms, sums: Pointer, like: Lanes) -> Lanes:
+    """Return n·log₂n − Σc·log₂c in fixed point, plus one bit for each pair that two cells share."""
+    count, value = load32(sums, _COUNT), zeros32(like)
+    for digit in range(logs.digits):  # each may have wrapped round into the sign
+        whole = convert(_look_up(logs.terms + digit * 2 * _TABLE, count, logs.large), np.int32) & 0xFFFF
+        parts = convert(load32(sums, _DIGITS + digit * SPAN), np.int32) & 0xFFFF
+        value = fma(value, _BASE, convert(whole - parts, like))
+    return fma(convert(count + count - load32(sums, _HALVES), like), logs.unit, value)
+
+
+@inlined
+def _read_tile(planes: Planes, tile: WindowTile, bins: Bins) -> tuple[Pointer, Pointer, Pointer, int]:
+    """Return the scratch to release, the codes and halves in it, and the length of their lines."""
+    pitch = (tile.width + tile.box_columns + 2 * _LANES - 1) & -_LANES
+    size = (tile.rows * tile.slices * bins.views * min(tile.stride, tile.box_columns) + 2) * pitch
+    stored = allocate(2 * size + 2 * pitch, np.int16)
+    codes, halves = stored + 2 * pitch, stored + size + 2 * pitch  # comparisons reach above and to the left
+    no_pair, done = 0xFF00, False  # as a cell, the jump from level 255 to 0
+    while not done:  # the caller has made sure that some code is unused
+        done, no_pair = _read_codes(planes, tile, bins, no_pair, codes, halves, pitch), (no_pair + 40503) & 0xFFFF
+    return stored, codes, halves, pitch
+
+
+@inlined
+def _write(planes: Planes, tile: WindowTile, statistic: int, y: int, x: int, value: Lanes) -> None:
+    out, ahead = map_row(planes, tile, statistic, y) + x, planes.maps[statistic].row_step
+    prefetch(out, ahead)
+    prefetch(out, ahead + _LANES // 2)
+    store_some(out, value, tile.width - x)
+
+
+@inlined
+def _write_sums(planes: Planes, tile: WindowTile, bins: Bins, logs: Logarithms, sums: Pointer, y: int, x: int) -> Lanes:
+    """Write Σp² and the entropy of 32 windows, and return their numbers of entries, or 1 for none."""
+    count = convert(maximum(load32(sums, _COUNT), 1), planes.first)
+    if bins.squares >= 0:
+        _write(planes, tile, bins.squares, y, x, convert(load32(sums, _SQUARES), count) / (2 * count * count))
+    if bins.entropy >= 0:
+        _write(planes, tile, bins.entropy, y, x, _information(logs, sums, count) * (math.log(2) / logs.unit) / count)
+    return count
 
 
 @Kernel
-def ranks_forward(number: int, job: Pointer) -> None:
-    """Write the summaries of one histogram of hard pairs."""
+def sliding_ranks(number: int, job: Pointer) -> None:
+    """Write Σp² and the entropy of one histogram, with stride 1."""
     planes, bins, logs = job[0]
     tile = planes.tiles[number]
+    stored, codes, halves, pitch = _read_tile(planes, tile, bins)
+    columns, lines = tile.box_columns, tile.slices * bins.views
+    prefix, ranks = allocate(4 * columns * _LANES, np.int16), allocate(2 * columns * pitch, np.int16)
+    sums = allocate(_DIGITS + logs.digits * SPAN, np.int16)
+    clear(prefix, 2 * _LANES)
+    clear(sums, _DIGITS + logs.digits * SPAN)
+    for row in range(tile.rows):
+        for line in range(row * lines, (row + 1) * lines):
+            gone = line - tile.box_rows * lines
+            _rank_lines(tile, codes + line * pitch, min(line, line - gone - 1), pitch, prefix, ranks)
+            for leaves in range(1 if gone < 0 else 2):
+                shares, own = halves + (gone if leaves else line) * pitch, ranks + leaves * pitch
+                for x in range(0, tile.width, _LANES):
+                    _accumulate(own + x, 2 * pitch + 1, shares + x, 1, columns, 1 - 2 * leaves, logs, sums + x)
+        for x in range(0, tile.width if row + 1 >= tile.box_rows else 0, _LANES):
+            _write_sums(planes, tile, bins, logs, sums + x, row + 1 - tile.box_rows, x)
+    release((stored, prefix, ranks, sums))
+
+
+@Kernel
+def window_ranks(number: int, job: Pointer) -> None:
+    """Write any summaries of one histogram, with any stride."""
+    planes, bins, logs = job[0]
+    tile = planes.tiles[number]
+    stored, codes, halves, pitch = _read_tile(planes, tile, bins)
     stride, phases = tile.stride, min(tile.stride, tile.box_columns)
-    pitch = (tile.width + tile.box_columns + 2 * _LANES) & -_LANES
-    row_pitch, length = tile.slices * phases * bins.views * pitch, tile.slices * bins.views * tile.box_columns
-    codes, places = allocate(tile.rows * row_pitch, np.int16), allocate(length, np.int64)
-    entries, sums = allocate((tile.rows * length + 1) * _ENTRY, np.int16), allocate(logs.digits * _LANES, np.int16)
-    for k in range(length):
-        column, view = k // bins.views % tile.box_columns, k % bins.views
-        line = k // (bins.views * tile.box_columns) * phases + column % stride
-        places[k] = (line * bins.views + view) * pitch + column // stride
-    no_pair = 0xFF00  # as a cell, the jump from level 255 to 0
-    while not _read_codes(planes, tile, bins, no_pair, codes, pitch):  # a tile has too few pairs to use every code
-        no_pair = (no_pair + 2 * 20251) & 0xFFFF
-    large, size = length * tile.box_rows >= _TABLE, length * tile.box_rows * _ENTRY
-
-    for x in range(0, tile.width, _LANES):
-        clear(sums, logs.digits * _LANES)
-        count = halves = squares = zeros32(entries)
-        oldest = end = 0
-        for y in range(tile.height):
-            gone, begin, bottom = oldest, end, y * stride + tile.box_rows
-            for row in range(max(bottom - stride, y * stride) if y else 0, bottom):
-                for k in range(length):
-                    code = load32(codes, row * row_pitch + places[k] + x)
-                    share = where(code & bins.mirrored == 0, 2, zeros32(entries) + 1)
-                    store(entries, end + _CODE, code)
-                    store(entries, end + _HALVES, where(code == no_pair, 0, share))
-                    end += _ENTRY
-            store(entries, end + _CODE, zeros32(entries) + no_pair)
-            oldest = end - size
-            _join(entries, oldest, begin, end, no_pair)
-
-            for sign in range(-1, 2, 2):
-                first, last, ranks = (begin, end, entries + _EARLIER) if sign > 0 else (gone, oldest, entries + _LATER)
-                more = more_halves = more_squares = zeros32(entries)
-                for entry in range(first, last, _ENTRY):
-                    share = load32(entries, entry + _HALVES)
-                    more, more_halves = more + minimum(share, 1), more_halves + share
-                    more_squares += load32(ranks, entry) * share
-                # A count that grows from r to r + 1 adds 2r + 1 to Σc².
-                squares += (more_squares + more_squares + more_halves) * sign
-                count, halves = count + more * sign, halves + more_halves * sign
-                for digit in range(logs.digits if bins.entropy >= 0 else 0):
-                    steps = zeros32(entries)
-                    for entry in range(first, last, _ENTRY):
-                        steps += _look_up(logs.steps + digit * 2 * _TABLE, load32(ranks, entry), large)
-                    store(sums, digit * _LANES, load32(sums, digit * _LANES) + steps * sign)
-
-            total = convert(maximum(count, 1), planes.first)
-            for summary in range(3):
-                statistic = (bins.squares, bins.entropy, bins.maximum)[summary]
-                if statistic < 0:
-                    continue
-                if summary == 0:
-                    value = convert(squares, total) / (2 * total * total)
-                elif summary == 1:
-                    # n·log₂n − Σc·log₂c, whose digits may have wrapped round into the sign, and a bit for each pair
-                    # that two cells share.
-                    value = zeros32(total)
-                    for digit in range(logs.digits):
-                        whole = convert(_look_up(logs.terms + digit * 2 * _TABLE, count, large), np.int32) & 0xFFFF
-                        parts = convert(load32(sums, digit * _LANES), np.int32) & 0xFFFF
-                        value = fma(value, _BASE, convert(whole - parts, total))
-                    value = fma(convert(count + count - halves, total), logs.unit, value)
-                    value = value * (math.log(2) / logs.unit) / total
-                else:
-                    most = zeros32(entries)
-                    for entry in range(oldest, end, _ENTRY):
-                        most = maximum(most, (load32(entries, entry + _LATER) + 1) * load32(entries, entry + _HALVES))
-                    value = convert(most, total) / (2 * total)
-                out, ahead = map_row(planes, tile, statistic, y) + x, 2 * planes.maps[statistic].row_step
-                prefetch(out, ahead)
-                prefetch(out, ahead + _LANES // 2)
-                store_some(out, value, tile.width - x)
-    release((codes, places, entries, sums))
+    count, line_pitch = tile.box_rows * tile.slices * tile.box_columns * bins.views, phases * bins.views * pitch
+    places, sums = allocate(count, np.int64), allocate(_DIGITS + logs.digits * SPAN, np.int16)
+    listed, shares = allocate((count + 2) * _LANES, np.int16), allocate(count * _LANES, np.int16)
+    ranks, entry = allocate((count + 2) * _LANES, np.int16), 0
+    for line in range(tile.box_rows * tile.slices):
+        for column in range(tile.box_columns):
+            for view in range(bins.views):
+                places[entry] = line * line_pitch + (column % stride * bins.views + view) * pitch + column // stride
+                entry += 1
+    for y in range(tile.height):
+        clear(sums, _DIGITS + logs.digits * SPAN)
+        for x in range(0, tile.width, _LANES):
+            start = y * stride * tile.slices * line_pitch + x
+            for entry in range(count):
+                store(listed, entry * _LANES, load32(codes, start + places[entry]))
+                store(shares, entry * _LANES, load32(halves, start + places[entry]))
+            _rank_window(listed, count, ranks)
+            most = _accumulate(ranks, _LANES, shares, _LANES, count, 1, logs, sums + x)
+            entries = _write_sums(planes, tile, bins, logs, sums + x, y, x)
+            if bins.maximum >= 0:
+                _write(planes, tile, bins.maximum, y, x, convert(most, entries) / (2 * entries))
+    release((stored, places, sums, listed, shares, ranks))

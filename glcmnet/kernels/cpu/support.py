@@ -80,8 +80,7 @@ def _log2(values: Any) -> Callable[[Lanes], Lanes]:
     mantissa_bits, degree = {32: (23, 7), 64: (52, 19)}[values.dtype.bitwidth]
     low = np.sqrt(0.5)
     fit = Chebyshev.interpolate(lambda x: np.log1p(x) / (x * np.log(2)), degree, [low - 1, 2 * low - 1])
-    highest, *rest = fit.convert(kind=Polynomial).coef[::-1].astype(values.dtype.name)
-    coefficients = tuple(rest)
+    coefficients = tuple(fit.convert(kind=Polynomial).coef[::-1].astype(values.dtype.name))
     low_bits = int(low.astype(values.dtype.name).view(f"int{values.dtype.bitwidth}"))
     exponent_mask = -1 << mantissa_bits
 
@@ -89,9 +88,10 @@ def _log2(values: Any) -> Callable[[Lanes], Lanes]:
         bits = reinterpret(values)
         exponent = (bits - low_bits) & exponent_mask
         x = reinterpret(bits - exponent) - 1
-        series = fma(x, highest, coefficients[0])
-        for coefficient in coefficients[1:]:
-            series = fma(series, x, coefficient)
+        square = x * x  # terms go in twos, which halves the chain of steps that wait for each other
+        series = fma(x, coefficients[0], coefficients[1])
+        for k in range(2, len(coefficients), 2):
+            series = fma(series, square, fma(x, coefficients[k], coefficients[k + 1]))
         return fma(series, x, convert(exponent >> mantissa_bits, values))
 
     return implementation

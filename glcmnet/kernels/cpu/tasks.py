@@ -18,6 +18,7 @@ from numba import types
 from torch import Tensor
 
 from glcmnet.arrays import Array
+from glcmnet.kernels.cpu.compiling import KernelCompiler
 from glcmnet.kernels.cpu.lanes import intrinsic
 from glcmnet.kernels.cpu.memory import Pointer
 from glcmnet.kernels.cpu.support import name_after_sources
@@ -88,7 +89,7 @@ def _compile(function: Callable[..., None], key: Any) -> Any:
 
 
 def _c_function(function: Callable[..., None], *arguments: Any) -> Any:
-    options: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+    options: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "pipeline_class": KernelCompiler}
     try:
         return numba.cfunc(types.void(*arguments), cache=True, **options)(function)
     except RuntimeError:  # a read-only install and home: compile in each process instead
