@@ -31,6 +31,7 @@ _CODINGS = {
     "difference": Coding(0.0, 0.0, 1.0),
 }
 
+TALL, WSOFT = 128, 128
 _Step = tuple[Kernel, torch.dtype, tuple[Any, ...]]
 """A kernel, the type in which it takes levels and maps, and its own arguments."""
 
@@ -164,9 +165,9 @@ def _cut(shape: tuple[int, ...], geometry: Geometry, soft: bool) -> Array:
     thick, high, wide = (1, *geometry.sides)[-3:]
     offsets = np.array([(0, *offset)[-3:] for offset in geometry.offsets])
     # A tile's entries should stay in the cache, and a soft pair's take nine times the room.
-    side = max(32, (SPAN // 2 if soft and stride == 1 else SPAN) // stride // 32 * 32)
+    side = max(32, (WSOFT if soft and stride == 1 else SPAN) // stride // 32 * 32)
     # Taller tiles repay the start-up of a large window; equal ones share out evenly.
-    bands = -(-out_height // max(1, (128 if high < 16 else 256) // stride))
+    bands = -(-out_height // max(1, (TALL if high < 16 else 256) // stride))
     tall = -(-out_height // bands)
     plane, z, y, x, offset = np.ix_(
         range(planes), range(out_depth), range(0, out_height, tall), range(0, out_width, side), range(len(offsets))

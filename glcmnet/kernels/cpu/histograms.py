@@ -27,6 +27,7 @@ from glcmnet.kernels.cpu.lanes import (
     where,
     zeros,
 )
+from glcmnet.kernels.cpu.logarithms import log2
 from glcmnet.kernels.cpu.memory import Pointer, allocate, clear, load_some, release, store_some
 from glcmnet.kernels.cpu.pairs import (
     BYTE,
@@ -37,10 +38,10 @@ from glcmnet.kernels.cpu.pairs import (
     add_gradients,
     code_of,
     map_row,
+    read_exactly,
     read_levels,
     read_soft_line,
 )
-from glcmnet.kernels.cpu.support import log2
 from glcmnet.kernels.cpu.tasks import Kernel
 from glcmnet.kernels.statistics import LOG_FLOOR
 
@@ -152,15 +153,36 @@ def _read_strip(tile: WindowTile, mirrored: int, layout: Layout, strip: Strip, x
 
 
 @inlined
-def _move_row(strip: Strip, start: int, length: int, sign: int, changes: int) -> int:
-    """Add a row's entries to the counts, or take them off. Return the new length of ``strip.changed``."""
+def _move_row(strip: Strip, start: int, length: int, sign: int) -> None:
+    """Add a row's entries to the counts, or take them off."""
     for k in range(length):
-        slot = strip.slots[start + k]
-        change = load(strip.covers, WIDE * k) * sign
-        store(strip.counts, WIDE * slot, fma(change, strip.weights[start + k], load(strip.counts, WIDE * slot)))
-        strip.changed[changes] = slot
-        changes += 1 - strip.has_changed[slot]
+        slot, change = strip.slots[start + k], strip.weights[start + k] * np.float32(sign)
+        store(strip.counts, WIDE * slot, fma(load(strip.covers, WIDE * k), change, load(strip.counts, WIDE * slot)))
         strip.has_changed[slot] = 1
+
+
+@inlined
+def _move_rows(strip: Strip, gone: int, new: int, count: int, length: int, used: int) -> int:
+    """Take off ``count`` entries from ``gone`` on and add as many from ``new`` on, where −1 means none.
+
+    Return the number of slots that this has changed, which ``strip.changed`` then lists.
+    """
+    for moved in range(0, count, length):
+        for sign in range(-1 if gone >= 0 else 1, 2 if new >= 0 else 0, 2):
+            _move_row(strip, (gone if sign < 0 else new) + moved, length, sign)
+    changes = 0
+    if used < 4 * count:
+        for slot in range(1, used):
+            strip.changed[changes] = slot
+            changes += strip.has_changed[slot]
+        clear(strip.has_changed, used)
+        return changes
+    for sign in range(-1 if gone >= 0 else 1, 2 if new >= 0 else 0, 2):
+        for k in range(count):
+            slot = strip.slots[(gone if sign < 0 else new) + k]
+            strip.changed[changes] = slot
+            changes += strip.has_changed[slot]
+            strip.has_changed[slot] = 0
     return changes
 
 
@@ -219,21 +241,18 @@ def histogram_forward(number: int, job: Pointer) -> None:
         clear(terms, WIDE * used)
         count, squares, term_sum = zeros(counts), zeros(counts), zeros(terms)
         for y in range(tile.height):
-            top, changes = y * tile.stride, 0
-            for moved in range(min(tile.stride, tile.box_rows) if y else tile.box_rows):
-                if y:
-                    changes = _move_row(strip, (top - tile.stride + moved) * length, length, -1, changes)
-                changes = _move_row(strip, (top + tile.box_rows - 1 - moved) * length, length, 1, changes)
+            top, moving = y * tile.stride, min(tile.stride, tile.box_rows) if y else tile.box_rows
+            gone, new = (top - tile.stride) * length if y else -1, (top + tile.box_rows - moving) * length
+            changes = _move_rows(strip, gone, new, moving * length, length, used)
             for k in range(changes):  # a bin's logarithm is taken once, however many entries moved it
                 slot = strip.changed[k]
-                old, new, share = load(settled, WIDE * slot), load(counts, WIDE * slot), strip.shares[slot]
-                count += new - old
-                squares = fma(old + new, (new - old) * share, squares)
-                term = _fixed_point_term(new, share, scale, terms)
+                old, now, share = load(settled, WIDE * slot), load(counts, WIDE * slot), strip.shares[slot]
+                count += now - old
+                squares = fma(old + now, (now - old) * share, squares)
+                term = _fixed_point_term(now, share, scale, terms)
                 term_sum += term - load(terms, WIDE * slot)
                 store(terms, WIDE * slot, term)
-                store(settled, WIDE * slot, new)
-                strip.has_changed[slot] = 0
+                store(settled, WIDE * slot, now)
 
             inverse = where(count > 0.5, 1 / count, 0)
             for summary in range(3):
@@ -290,14 +309,9 @@ def histogram_backward(number: int, job: Pointer) -> None:
         for y in range(tile.height + 1):  # after the last window row, every entry leaves
             store(prefix, 2 * WIDE * y, of_count)
             store(prefix, 2 * WIDE * y + WIDE, of_log)
-            top, changes = y * stride, 0
-            moving = min(stride, tile.box_rows) if 0 < y < tile.height else tile.box_rows
+            top, moving = y * stride, min(stride, tile.box_rows) if 0 < y < tile.height else tile.box_rows
             gone, new = (top - stride) * length, (top + tile.box_rows - moving) * length
-            for moved in range(0, moving * length, length):
-                if y > 0:
-                    changes = _move_row(strip, gone + moved, length, -1, changes)
-                if y < tile.height:
-                    changes = _move_row(strip, new + moved, length, 1, changes)
+            changes = _move_rows(strip, gone, new if y < tile.height else -1, moving * length, length, used)
             for k in range(changes):
                 slot = strip.changed[k]
                 old, now, share = load(settled, WIDE * slot), load(counts, WIDE * slot), strip.shares[slot]
@@ -308,7 +322,7 @@ def histogram_backward(number: int, job: Pointer) -> None:
                 store(logs, WIDE * slot, log2(fma(convert(now, logs), share, LOG_FLOOR * bins.views)))
                 store(settled, WIDE * slot, now)
                 count += now - old
-                updated[slot], strip.has_changed[slot] = y, 0
+                updated[slot] = y
             for moved in range(0, moving * length, length):
                 for k in range(length):
                     cover = load(strip.covers, WIDE * k)
@@ -349,7 +363,8 @@ def histogram_backward(number: int, job: Pointer) -> None:
                     load(source, layout.pitch + x),
                     load(source, 2 * layout.pitch + x),
                 )
-                add_gradients(planes, tile, grads, at + x, tile.columns - x, mixed - lower, upper - mixed)
+                pair = read_exactly(planes, tile, at + x, tile.columns - x, pulls)
+                add_gradients(tile, grads, at + x, tile.columns - x, 1, pair, mixed - lower, upper - mixed)
             source = source + 3 * layout.pitch
     release(strip)
     release((prefix, settled, integrals, logs, updated, gains, pulls))

@@ -20,7 +20,7 @@ What it offers:
 - Making vectors: ``load`` and ``zeros`` give ``WIDE`` lanes, ``load8`` gives 8, ``load32`` and ``zeros32`` give 32.
 - Lane by lane: ``+ - * / & >> > >= ==``, ``abs``, ``where``, ``minimum``, ``maximum``, ``floor``, ``rint``, ``fma``,
   ``convert`` and ``reinterpret``. A plain number stands for a vector full of it.
-- Reading vectors: ``store`` and ``total``.
+- Reading vectors: ``store``, ``lane`` and ``total``.
 - On arrays and pointers: ``peek``, ``transpose8``, and ``prefetch`` or ``read_ahead`` for what is soon written or
   read. ``memory.py`` has the loads and stores that do more.
 
@@ -176,6 +176,23 @@ def _prefetcher(for_writing: bool) -> Any:
 
 
 prefetch, read_ahead = _prefetcher(True), _prefetcher(False)
+
+
+@intrinsic
+def lane(_: Any, vector: Any, index: Any) -> Any:
+    """Return one lane."""
+    return vector.dtype(vector, types.intp), lambda c, builder, s, values: builder.extract_element(*values)
+
+
+@intrinsic
+def settled(_: Any, vector: Any) -> Any:
+    """Return a vector as it is, but keep the compiler from regrouping the sum that made it with one that uses it."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder._insert(result := ir.Instruction(builder.block, values[0].type, "freeze", values))
+        return result
+
+    return vector(vector), emit
 
 
 def converted(context: Any, builder: Any, value: Any, given: VectorType, wanted: VectorType) -> Any:

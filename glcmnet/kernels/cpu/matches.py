@@ -28,18 +28,18 @@ from glcmnet.kernels.cpu.lanes import (
     where,
     zeros,
 )
+from glcmnet.kernels.cpu.logarithms import quick_log2
 from glcmnet.kernels.cpu.memory import Pointer, allocate, clear, load_some, release, store_some
 from glcmnet.kernels.cpu.pairs import (
     Bins,
     Planes,
     WindowTile,
-    level_gradients,
+    add_gradients,
     map_row,
     read_levels,
     soft_entries,
     split,
 )
-from glcmnet.kernels.cpu.support import log2
 from glcmnet.kernels.cpu.tasks import Kernel
 from glcmnet.kernels.statistics import LOG_FLOOR
 
@@ -134,10 +134,22 @@ def _count_pairs(tile: WindowTile, layout: Layout, scratch: Scratch, x: int) -> 
 
 
 @inlined
+def _match(equal: Lanes, like: Lanes, share: Lanes, later: Lanes, own: Lanes, one: int) -> tuple[Lanes, Lanes]:
+    """Return ``like + share`` and ``later + own`` where two entries are equal, and the old sums elsewhere.
+
+    Multiplying by a 1 that the compiler does not know gives half the work to the processor's idle multipliers.
+    """
+    if WIDE == 16:
+        return where(equal, like + share, like), where(equal, fma(own, one, later), later)
+    factor = where(equal, zeros(like) + one, 0)  # without masks, this is the shortest way
+    return fma(factor, share, like), fma(factor, own, later)
+
+
+@inlined
 def _advance(tile: WindowTile, mirrored: int, layout: Layout, scratch: Scratch, start: int, y: int) -> int:
     """Let the rows of window row ``y`` join the ring, and return the slot of its top row."""
     top, size, ring = y * tile.stride, layout.entry_size, scratch.ring
-    ring_size = tile.box_rows * layout.slot_size
+    ring_size, one = tile.box_rows * layout.slot_size, min(tile.stride, 1)
     for row in range(max(top + tile.box_rows - tile.stride, top) if y else 0, top + tile.box_rows):
         slot = row % tile.box_rows * layout.slot_size
         for k in range(layout.length):
@@ -158,12 +170,10 @@ def _advance(tile: WindowTile, mirrored: int, layout: Layout, scratch: Scratch, 
                 held = ring + above
                 for _ in range(layout.length):
                     code, share, later = load(held, _CODE), load(held, _SHARE), load(held, _LATER)
-                    like_a = where(code == code_a, like_a + share, like_a)
-                    like_b = where(code == code_b, like_b + share, like_b)
-                    like_c = where(code == code_c, like_c + share, like_c)
-                    later = where(code == code_a, later + share_a, later)
-                    later = where(code == code_b, later + share_b, later)
-                    store(held, _LATER, where(code == code_c, later + share_c, later))
+                    like_a, later = _match(code == code_a, like_a, share, later, share_a, one)
+                    like_b, later = _match(code == code_b, like_b, share, later, share_b, one)
+                    like_c, later = _match(code == code_c, like_c, share, later, share_c, one)
+                    store(held, _LATER, later)
                     held = held + size
                 store(a, _EARLIER + age * WIDE, like_a)
                 store(b, _EARLIER + age * WIDE, like_b)
@@ -188,13 +198,13 @@ def matches_forward(number: int, job: Pointer) -> None:
             for y in range(tile.height):
                 slot = _advance(tile, bins.mirrored, layout, scratch, kind * layout.class_pitch + x, y)
                 squares, information = load(sums, 2 * WIDE * y), load(sums, 2 * WIDE * y + WIDE)
-                certain = log2(load(scratch.counts, WIDE * y))
+                certain = quick_log2(load(scratch.counts, WIDE * y))
                 for age in range(tile.box_rows):
                     for k in range(layout.length):
                         entry = scratch.ring + slot + k * layout.entry_size
                         count, weight = load(entry, _EARLIER + age * WIDE) + load(entry, _LATER), load(entry, _WEIGHT)
                         squares = fma(weight, count, squares)
-                        information = fma(weight, certain - log2(count), information)
+                        information = fma(weight, certain - quick_log2(count), information)
                     slot = 0 if slot + layout.slot_size == ring_size else slot + layout.slot_size
                 store(sums, 2 * WIDE * y, squares)
                 store(sums, 2 * WIDE * y + WIDE, information)
@@ -247,7 +257,7 @@ def matches_backward(number: int, job: Pointer) -> None:
                     for k in range(layout.length):
                         entry = scratch.ring + slot + k * layout.entry_size
                         count = load(entry, _EARLIER + age * WIDE) + load(entry, _LATER)
-                        store(gain, 0, fma(of_log, log2(count), fma(of_count, count, load(gain, 0))))
+                        store(gain, 0, fma(of_log, quick_log2(count), fma(of_count, count, load(gain, 0))))
                         gain = gain + WIDE
                     slot = 0 if slot + layout.slot_size == ring_size else slot + layout.slot_size
             for k in range(layout.length):  # a row's entries overlap, and a load must wait for a store that it overlaps
@@ -255,8 +265,7 @@ def matches_backward(number: int, job: Pointer) -> None:
                     at = start + row * layout.row_pitch + scratch.places[k]
                     store(pulls, at, load(pulls, at) + load(gains, (row * layout.length + k) * WIDE))
 
-    source, apart = pulls, tile.offset * grads.offset_step
-    own, partner = scratch.codes, scratch.weights  # which are free again
+    source = pulls
     for row in range(tile.rows):
         for layer in range(tile.slices):
             for phase in range(min(stride, tile.box_columns)):
@@ -271,13 +280,7 @@ def matches_backward(number: int, job: Pointer) -> None:
                     steps = three[1] - three[0], three[2] - three[1], three[0] - three[2]
                     into = where(lowest == 0, steps[0], where(lowest == 1, steps[1], steps[2]))
                     out_of = where(lowest == 0, steps[1], where(lowest == 1, steps[2], steps[0]))
-                    found = level_gradients(i, a, j, b, into, out_of)
-                    store(own, x, found[0])
-                    store(partner, x, found[1])
-                first, second = grads.first + apart + tile.first + at, grads.second + apart + tile.second + at
-                for x in range((extent + stride - 1) // stride):
-                    first[x * stride] += own[x]
-                    second[x * stride] += partner[x]
+                    add_gradients(tile, grads, at + x * stride, extent - x * stride, stride, (i, a, j, b), into, out_of)
                 source = source + layout.pitch
     release(scratch)
     release((factors, pulls, gains))

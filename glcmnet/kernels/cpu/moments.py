@@ -19,6 +19,7 @@ from glcmnet.kernels.cpu.lanes import (
     minimum,
     prefetch,
     read_ahead,
+    settled,
     store,
     transpose8,
     where,
@@ -42,6 +43,7 @@ from glcmnet.kernels.cpu.pairs import (
     add_gradients,
     code_of,
     map_row,
+    read_exactly,
     read_levels,
     read_soft_line,
 )
@@ -106,7 +108,7 @@ def _slide_along(column_sums: Pointer, side: int, count: int, boxes: Pointer) ->
     for x in range(0, GROUP * (count - 1), 2 * GROUP):  # two at a time, so that each step waits for one addition
         change = load8(entering, x) - load8(column_sums, x)
         store(boxes, x + GROUP, running + change)
-        running += change + (load8(entering, x + GROUP) - load8(column_sums, x + GROUP))
+        running += settled(change + load8(entering, x + GROUP) - load8(column_sums, x + GROUP))
         store(boxes, x + 2 * GROUP, running)
 
 
@@ -313,6 +315,7 @@ def moments_backward(number: int, job: Pointer) -> None:
             at = row * tile.pitch + layer * tile.slice_pitch
             for x in range(0, tile.columns, WIDE):
                 moves = group_totals(into + GROUP * x), group_totals(out_of + GROUP * x)
-                add_gradients(planes, tile, grads, at + x, tile.columns - x, moves[0], moves[1])
+                pair = read_exactly(planes, tile, at + x, tile.columns - x, into)
+                add_gradients(tile, grads, at + x, tile.columns - x, 1, pair, moves[0], moves[1])
     release(scratch)
     release((inverses, by_sum, by_window, by_column, by_pair, into, out_of))

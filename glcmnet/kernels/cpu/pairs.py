@@ -14,6 +14,7 @@ from glcmnet.kernels.cpu.lanes import (
     convert,
     floor,
     fma,
+    lane,
     maximum,
     minimum,
     prefetch,
@@ -146,7 +147,7 @@ def soft_entries(i: Lanes, a: Lanes, j: Lanes, b: Lanes, coding: Coding) -> tupl
 
 
 @inlined
-def _read_exactly(planes: Planes, tile: WindowTile, at: int, extent: int, like: Pointer) -> tuple[Lanes, ...]:
+def read_exactly(planes: Planes, tile: WindowTile, at: int, extent: int, like: Pointer) -> tuple[Lanes, ...]:
     """Return what ``split`` gives for both levels, rounded to multiples of 2⁻⁴⁰, where sums of weights are exact."""
     own, partner = read_levels(planes, tile, at, extent, 1)
     i, a = split((convert(own, like) + 2.0**12) - 2.0**12, planes.levels)
@@ -160,7 +161,7 @@ def read_soft_line(
 ) -> None:
     """Write the entries of the line that starts ``at`` pixels into a tile, as three rows ``pitch`` apart."""
     for x in range(0, tile.columns, WIDE):
-        i, a, j, b = _read_exactly(planes, tile, at + x, tile.columns - x, weights)
+        i, a, j, b = read_exactly(planes, tile, at + x, tile.columns - x, weights)
         found, amounts = soft_entries(i, a, j, b, coding)
         for part in range(3):
             store(codes, part * pitch + x, where(minimum(i, j) >= 0, found[part], 0))
@@ -168,25 +169,34 @@ def read_soft_line(
 
 
 @inlined
-def level_gradients(i: Lanes, a: Lanes, j: Lanes, b: Lanes, into: Lanes, out_of: Lanes) -> tuple[Lanes, Lanes]:
-    """Return the gradients of a pair's two levels, given those of moving weight into its mixed cell and out of it.
+def add_gradients(
+    tile: WindowTile,
+    grads: Gradients,
+    at: int,
+    extent: int,
+    step: int,
+    pair: tuple[Lanes, ...],
+    into: Lanes,
+    out: Lanes,
+) -> None:
+    """Add to the gradients of the levels that ``read_levels`` reads, which ``split`` has made into ``pair``.
 
-    The level with the larger share makes the first move. Equal shares move as one.
+    ``into`` and ``out`` are the gradients of moving weight into the pair's mixed cell and out of it. The level with
+    the larger share makes the first move. Equal shares move as one.
     """
-    valid, mean = minimum(i, j) >= 0, (into + out_of) * 0.5
-    into, out_of = where(valid, where(a == b, mean, into), 0), where(valid, where(a == b, mean, out_of), 0)
-    return where(a > b, into, out_of), where(a > b, out_of, into)
+    i, a, j, b = pair
+    valid, mean = minimum(i, j) >= 0, (into + out) * 0.5
+    into, out = where(valid, where(a == b, mean, into), 0), where(valid, where(a == b, mean, out), 0)
+    at += tile.offset * grads.offset_step
+    _add_every(grads.first + tile.first + at, step, extent, where(a > b, into, out), tile.pitch)
+    _add_every(grads.second + tile.second + at, step, extent, where(a > b, out, into), tile.pitch)
 
 
 @inlined
-def add_gradients(
-    planes: Planes, tile: WindowTile, grads: Gradients, at: int, extent: int, into: Lanes, out_of: Lanes
-) -> None:
-    """Add ``level_gradients`` for a vector of pairs, from ``at`` pixels into a tile, of the next ``extent``."""
-    i, a, j, b = _read_exactly(planes, tile, at, extent, into)
-    found, at = level_gradients(i, a, j, b, into, out_of), at + tile.offset * grads.offset_step
-    first, second = grads.first + tile.first + at, grads.second + tile.second + at
-    prefetch(first, 2 * tile.pitch)
-    prefetch(second, 2 * tile.pitch)
-    store_some(first, load_some(first, extent) + convert(found[0], first), extent)
-    store_some(second, load_some(second, extent) + convert(found[1], second), extent)
+def _add_every(target: Pointer, step: int, extent: int, values: Lanes, pitch: int) -> None:
+    prefetch(target, 2 * pitch)
+    if step == 1:
+        store_some(target, load_some(target, extent) + convert(values, target), extent)
+    else:
+        for k in range(min(WIDE, (extent + step - 1) // step)):
+            target[k * step] += lane(values, k)

@@ -1,4 +1,4 @@
-"""What every CPU kernel uses: compiling, aligned scratch and a vector logarithm."""
+"""What every CPU kernel uses: compiling, caching and aligned scratch."""
 
 import inspect
 import zlib
@@ -10,12 +10,9 @@ from typing import Any, cast
 
 import numba
 import numpy as np
-from numba.extending import overload
 from numba.np.unsafe.ndarray import to_fixed_tuple
-from numpy.polynomial import Chebyshev, Polynomial
 
 from glcmnet.arrays import Array
-from glcmnet.kernels.cpu.lanes import Lanes, convert, fma, reinterpret
 
 _njit: Any = numba.njit  # its annotations leave out the options used here
 _INTERNAL: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -68,30 +65,3 @@ def aligned(size: int, dtype: Any) -> Array:
     memory = np.empty(size + 16, dtype)
     skip = (-np.int64(memory.ctypes.data) & 63) // memory.itemsize
     return memory[skip : skip + size]
-
-
-def log2(values: Lanes) -> Lanes:
-    """Return base-2 logarithms, exact at powers of two and finite at 0. For compiled code."""
-    raise TypeError("log2 takes vectors, which exist in compiled code only")
-
-
-@overload(log2, jit_options={"forceinline": True, "_nrt": False, **_INTERNAL}, strict=False)
-def _log2(values: Any) -> Callable[[Lanes], Lanes]:
-    mantissa_bits, degree = {32: (23, 7), 64: (52, 19)}[values.dtype.bitwidth]
-    low = np.sqrt(0.5)
-    fit = Chebyshev.interpolate(lambda x: np.log1p(x) / (x * np.log(2)), degree, [low - 1, 2 * low - 1])
-    coefficients = tuple(fit.convert(kind=Polynomial).coef[::-1].astype(values.dtype.name))
-    low_bits = int(low.astype(values.dtype.name).view(f"int{values.dtype.bitwidth}"))
-    exponent_mask = -1 << mantissa_bits
-
-    def implementation(values: Lanes) -> Lanes:
-        bits = reinterpret(values)
-        exponent = (bits - low_bits) & exponent_mask
-        x = reinterpret(bits - exponent) - 1
-        square = x * x  # terms go in twos, which halves the chain of steps that wait for each other
-        series = fma(x, coefficients[0], coefficients[1])
-        for k in range(2, len(coefficients), 2):
-            series = fma(series, square, fma(x, coefficients[k], coefficients[k + 1]))
-        return fma(series, x, convert(exponent >> mantissa_bits, values))
-
-    return implementation
