@@ -36,7 +36,7 @@ class Feature:
 
 def root(value: Tensor) -> Tensor:
     """Return a square root whose gradient is 0, not infinite, at 0."""
-    return value.clamp_min(1e-12).sqrt() * (value > 1e-12)
+    return value.clamp_min(1e-12).sqrt().hardshrink(1.000001e-6)
 
 
 def correlation(cov: Tensor, var_i: Tensor, var_j: Tensor, any_pair: Tensor, softness: float) -> Tensor:
@@ -47,17 +47,18 @@ def correlation(cov: Tensor, var_i: Tensor, var_j: Tensor, any_pair: Tensor, sof
 
 
 def mutual_information(joint: Tensor, h_i: Tensor, h_j: Tensor) -> Tensor:
-    information = h_i + h_j - joint
+    information = (h_i + h_j).sub_(joint)
     rounding = 2.0**-21 if joint.element_size() == 4 else 2.0**-40
-    return information * (information > rounding * joint)
+    is_real = information.detach().sub(joint.detach(), alpha=rounding).sign_().relu_()  # faster than a comparison
+    return information * is_real
 
 
 def information_correlation_1(joint: Tensor, h_i: Tensor, h_j: Tensor, _: float) -> Tensor:
-    return -mutual_information(joint, h_i, h_j) / h_i.maximum(h_j).clamp_min(1e-6)
+    return (mutual_information(joint, h_i, h_j) / (h_i if h_i is h_j else h_i.maximum(h_j)).clamp_min(1e-6)).neg_()
 
 
 def information_correlation_2(joint: Tensor, h_i: Tensor, h_j: Tensor, _: float) -> Tensor:
-    return root(-(-2 * mutual_information(joint, h_i, h_j)).expm1())
+    return root(-mutual_information(joint, h_i, h_j).mul_(-2).expm1())
 
 
 def maximal_correlation(second: Tensor, var_i: Tensor, var_j: Tensor, any_pair: Tensor, _: float) -> Tensor:
@@ -109,7 +110,7 @@ DEFINITIONS: dict[str, Feature] = {
 
 BUILT_IN = tuple(DEFINITIONS)
 FEATURES = tuple(name for name in BUILT_IN if SECOND_SINGULAR_VALUE not in DEFINITIONS[name].needs)
-"""The 26 that windows have."""
+"""The names of the 26 built-in features that a map can show. Regions also have ``maximal_correlation``."""
 PAPER_FEATURES = ("contrast", "inverse_difference", "asm", "dissimilarity", "correlation", "entropy")
 
 SAME_WHEN_SYMMETRIC: dict[PairStatistic, PairStatistic] = {VARIANCE_J: VARIANCE_I, ENTROPIES[2]: ENTROPIES[1]}

@@ -1,8 +1,8 @@
 """The GLCM layers, for pictures and for volumes."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from collections.abc import Callable
+from functools import partial
 from itertools import combinations, product
 from typing import ClassVar, Unpack, get_args
 
@@ -11,7 +11,6 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from glcmnet.kernels import portable
-from glcmnet.kernels.statistics import Histogram, Request
 from glcmnet.kernels.transforms import under_transform
 from glcmnet.layer.blocks import (
     Recomputed,
@@ -24,42 +23,21 @@ from glcmnet.layer.blocks import (
     whole_padding,
 )
 from glcmnet.layer.checks import InputCheck
-from glcmnet.layer.features import DEFINITIONS, evaluate, key_of, plan
+from glcmnet.layer.direct import maps_with_gradient, write_maps
+from glcmnet.layer.jobs import Job, job_for
 from glcmnet.layer.matrices import whole_matrices
-from glcmnet.layer.operators import choose_backend, window_statistics, write_statistics
+from glcmnet.layer.operators import choose_backend, window_statistics
 from glcmnet.layer.options import Keywords, Mode, check_channels, check_choice, parse_options
 from glcmnet.layer.quantizer import Quantizer, plane_pairs
-
-
-@dataclasses.dataclass(frozen=True)
-class _Job:
-    """What one call computes. It is looked up for each call, as a user's feature may have been registered again."""
-
-    keys: tuple[str, ...]
-    places: tuple[tuple[int, ...], ...]
-    request: Request
-    delicate: bool
-    as_feature: tuple[int | None, ...]
-    """For each statistic, a feature that is just that statistic, if there is one."""
-
-
-def _make_job(keys: tuple[str, ...], levels: int, symmetric: bool, soft: bool) -> _Job:
-    statistics, places = plan(keys, symmetric)
-    delicate = any(DEFINITIONS[key].delicate for key in keys)
-    plain = {places[feature][0]: feature for feature, key in enumerate(keys) if not DEFINITIONS[key].formula}
-    as_feature = tuple([plain.get(place) for place in range(len(statistics))])
-    return _Job(keys, places, Request(statistics, levels, symmetric, soft), delicate, as_feature)
-
-
-_remembered_job = lru_cache(maxsize=256)(_make_job)
 
 
 class GLCM(nn.Module):
     """Grey-level co-occurrence feature maps: the texture of a window around every pixel.
 
-    >>> layer = GLCM(levels=16, features=["contrast", "entropy"])
-    >>> layer(torch.rand(2, 3, 40, 50)).shape
-    torch.Size([2, 2, 40, 50])
+    Examples:
+        >>> layer = GLCM(levels=16, features=["contrast", "entropy"])
+        >>> layer(torch.rand(2, 3, 40, 50)).shape
+        torch.Size([2, 2, 40, 50])
 
     Args:
         levels: grey levels, 2..256 (32).
@@ -125,6 +103,7 @@ class GLCM(nn.Module):
 
     @property
     def out_channels(self) -> int:
+        """The number of maps. For planes "each" and "cross", it needs ``in_channels``."""
         return len(self.channel_names)
 
     def extra_repr(self) -> str:
@@ -132,6 +111,7 @@ class GLCM(nn.Module):
         return ", ".join(f"{name}={value!r}" for name, value in given if value != getattr(usual, name))
 
     def forward(self, images: Tensor, mask: Tensor | None = None) -> Tensor:
+        """Return the maps of a batch. Pixels that are NaN, or False in ``mask``, belong to no pair."""
         return self._in_mode(self._window_maps if self.options.window else self._whole_maps, images, mask)
 
     def quantize(self, images: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -154,90 +134,60 @@ class GLCM(nn.Module):
             return result + (soft - soft.detach())
         return result
 
-    def _job(self, soft: bool) -> _Job:
-        keys = tuple([key_of(name) for name in self.options.features])
-        make = _make_job if torch.compiler.is_compiling() else _remembered_job
-        return make(keys, self.options.levels, self.options.counts_both_ways, soft)
-
     def _matrices(self, images: Tensor, mask: Tensor | None, soft: bool) -> Tensor:
         return whole_matrices(self.quantizer, images, mask, self.options, soft)
 
     def _whole_maps(self, images: Tensor, mask: Tensor | None, soft: bool) -> Tensor:
-        job, matrices = self._job(soft), self._matrices(images, mask, soft)
+        job, matrices = job_for(self.options, soft), self._matrices(images, mask, soft)
         statistics = portable.matrix_statistics(rearrange(matrices, "n p offset i j -> (n p offset) i j"), job.request)
         statistics = rearrange(
             statistics, "(n p offset) s -> n p offset s", p=matrices.shape[1], offset=matrices.shape[2]
         )
-        return join_maps(self._stacked_features(statistics, job))[..., *[None] * self.dimensions]
+        return join_maps(job.stacked_features(statistics))[..., *[None] * self.dimensions]
 
-    def _features(self, statistics: Sequence[Tensor], job: _Job, offset_axis: int) -> list[Tensor]:
-        """Turn a map for each statistic into one for each feature."""
-        maps = evaluate(job.keys, job.places, statistics, self.options.softness if job.request.soft else 0.0)
-        return [value.mean(offset_axis, keepdim=True) for value in maps] if self.options.average_offsets else maps
-
-    def _stacked_features(self, statistics: Tensor, job: _Job) -> Tensor:
-        """Turn (N, planes, offsets, statistics, …) into (N, planes, offsets, features, …)."""
-        return torch.stack(self._features(statistics.unbind(3), job, 2), dim=3)
-
-    def _level_maps(self, levels: Tensor, job: _Job, backend: str) -> Tensor:
+    def _level_maps(self, job: Job, backend: str, levels: Tensor) -> Tensor:
         """Return the maps (N, planes, offsets, features, …) of the windows that fit padded levels."""
-        precise = levels.double() if backend != "torch" and job.delicate else levels
+        precise = levels.double() if backend != "torch" and any(job.precise) else levels
         first, second, planes = plane_pairs(precise, self.options)
         statistics = window_statistics(first, second, self.options, job.keys, job.request, backend)
         statistics = rearrange(statistics, "(n plane) ... -> n plane ...", plane=planes)
-        return self._stacked_features(statistics, job).to(levels.dtype)
-
-    def _write_maps(
-        self, job: _Job, backend: str, images: Tensor, mask: Tensor | None, padding: tuple[int, ...], out: Tensor
-    ) -> None:
-        """Fill ``out`` as ``_level_maps`` would. The Numba kernels write what needs no formula straight into it."""
-        options, soft = self.options, job.request.soft
-        if backend != "numba":
-            out.copy_(self._level_maps(pad_levels(self.quantizer(images, mask, soft), padding), job, backend))
-            return
-        first, second, _ = plane_pairs(self.quantizer.padded_on_cpu(images, mask, soft, padding), options)
-        targets = out.view(-1, *out.shape[2:]).unbind(2)
-        shape, statistics = (len(first), len(options.offsets), *out.shape[4:]), []
-        for statistic, feature in zip(job.request.statistics, job.as_feature, strict=True):
-            if job.delicate and isinstance(statistic, Histogram):
-                statistics.append(out.new_empty(shape, dtype=torch.float64))
-            else:
-                statistics.append(
-                    out.new_empty(shape) if feature is None or options.average_offsets else targets[feature]
-                )
-        write_statistics(first, second, options, job.request, statistics)
-        for target, value in zip(targets, self._features(statistics, job, 1), strict=True):
-            if value is not target:
-                target.copy_(value)
+        return job.stacked_features(statistics).to(levels.dtype)
 
     def _window_maps(self, images: Tensor, mask: Tensor | None, soft: bool) -> Tensor:
-        options, job, backend = self.options, self._job(soft), choose_backend(self.options, images)
-        learning = soft and self.quantizer.tracks_gradient(images)
+        options, job, backend = self.options, job_for(self.options, soft), choose_backend(self.options, images)
+        learning, compute = soft and self.quantizer.tracks_gradient(images), partial(self._level_maps, job, backend)
         eager = not (torch.compiler.is_compiling() or under_transform() or images.is_meta)
-        direct = eager and backend == "numba" and type(images) is Tensor and len(images) > 0
+        # Fake tensors have no memory, a trace must see operators, and a user's formula may hold parameters.
+        plain = eager and type(images) is Tensor and len(images) > 0 and not torch.jit.is_tracing()
+        direct = plain and backend == "numba" and not job.has_users_formula
+
+        def write(images: Tensor, mask: Tensor | None, padding: tuple[int, ...], out: Tensor) -> None:
+            if direct:
+                write_maps(self.quantizer, job, images, mask, padding, out)
+            else:
+                out.copy_(compute(pad_levels(self.quantizer(images, mask, soft), padding)))
+
         # A picture's statistics fit in memory, so its blocks serve only a CPU's cache. A volume's may not fit.
         if eager and (self.dimensions == 3 or (images.is_cpu and not learning)):
             sides = block_sides(options, images, len(job.request.statistics))
             settings, large = (sides, options, plane_count(options, images.shape[1])), not fits_one_block(images, sides)
             if not learning and (large or direct):
-                return join_maps(in_blocks(partial(self._write_maps, job, backend), images, mask, *settings))
+                return join_maps(in_blocks(write, images, mask, *settings))
             if large:
-                compute = partial(self._level_maps, job=job, backend=backend)
                 return join_maps(Recomputed.apply(compute, self.quantizer(images, mask, soft), mask, *settings))
         if direct:
-            levels = self.quantizer.padded_on_cpu(images, mask, soft, whole_padding(options))
-        else:
-            levels = pad_levels(self.quantizer(images, mask, soft), whole_padding(options))
-        return join_maps(self._level_maps(levels, job, backend))
+            return maps_with_gradient(self.quantizer, job, images, mask, whole_padding(options))
+        return join_maps(compute(pad_levels(self.quantizer(images, mask, soft), whole_padding(options))))
 
 
 class GLCM3d(GLCM):
     """``GLCM`` for volumes: the texture of a box around every voxel.
 
-    >>> GLCM3d(window=5, features=["contrast", "entropy"])(torch.rand(2, 1, 6, 10, 12)).shape
-    torch.Size([2, 2, 6, 10, 12])
-
     It has ``GLCM``'s options, of which two differ.
+
+    Examples:
+        >>> GLCM3d(window=5, features=["contrast", "entropy"])(torch.rand(2, 1, 6, 10, 12)).shape
+        torch.Size([2, 2, 6, 10, 12])
 
     Args:
         window: an odd side, or three as (slices, rows, columns), of which some may be 1 (7).

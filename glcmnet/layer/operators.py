@@ -1,7 +1,7 @@
 """The compiled back ends as torch operators, so that autograd and ``torch.compile`` see one node."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import lru_cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -12,13 +12,12 @@ import torch
 from torch import Tensor
 
 from glcmnet.kernels import gpu, portable
-from glcmnet.kernels.statistics import Binning, Geometry, Request
+from glcmnet.kernels.statistics import Geometry, Request
 from glcmnet.kernels.transforms import under_transform
 from glcmnet.layer.features import plan
 from glcmnet.layer.options import Options
 
 _MODULES = {"numba": "glcmnet.kernels.cpu.backend", "triton": "glcmnet.kernels.gpu.backend"}
-_BINNING = "glcmnet.kernels.cpu.binning"
 _HAS_TRITON = find_spec("triton") is not None
 
 
@@ -46,7 +45,7 @@ def window_statistics(
 ) -> Tensor:
     """Return statistics (planes, offsets, statistics, [slices,] rows, columns) of padded planes of levels."""
     if backend == "torch":
-        return portable.window_statistics(first, second, request, _geometry_of(options))
+        return portable.window_statistics(first, second, request, geometry_of(options))
     steps = [step for offset in options.offsets for step in offset]
     sizes = [options.dimensions, options.levels, options.stride, *options.sides, *steps]
     compute = _Statistics.apply if under_transform() else torch.ops.glcmnet.statistics
@@ -54,20 +53,7 @@ def window_statistics(
     return result
 
 
-def write_statistics(first: Tensor, second: Tensor, options: Options, request: Request, maps: Sequence[Tensor]) -> None:
-    """Have the Numba kernels write each statistic to its own map (planes, offsets, …), with no gradient."""
-    import_module(_MODULES["numba"]).write(first, second, request, _geometry_of(options), maps)
-
-
-def padded_levels(planes: Tensor, edges: Tensor | None, binning: Binning, padding: tuple[int, ...]) -> Tensor:
-    """Return the levels of planes on a CPU, padded with invalid ones. NaN is invalid too."""
-    learning = binning.softness and (planes.requires_grad or (edges is not None and edges.requires_grad))
-    compute = _Levels.apply if learning else import_module(_BINNING).forward
-    result: Tensor = compute(planes.contiguous(), edges, binning, padding)
-    return result
-
-
-def _geometry_of(options: Options) -> Geometry:
+def geometry_of(options: Options) -> Geometry:
     return _geometry(options.sides, options.offsets, options.stride)
 
 
@@ -104,7 +90,7 @@ def _backward_shape(grad: Tensor, first: Tensor, *_: Any) -> tuple[Tensor, Tenso
     return first.new_empty(first.shape), first.new_empty(first.shape)
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor | None) -> None:
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(*inputs[:2])
     ctx.settings = inputs[2:]
 
@@ -114,7 +100,7 @@ def _differentiate(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return *compute(grad, *ctx.saved_tensors, *ctx.settings), *[None] * len(ctx.settings)
 
 
-def _refuse_second_derivative(ctx: Any, *grads: Tensor) -> None:
+def refuse_second_derivative(ctx: Any, *grads: Tensor) -> None:
     raise RuntimeError("the GLCM kernels have no second derivative: build the layer with backend='torch'")
 
 
@@ -128,9 +114,9 @@ def _as_more_planes(compute: Callable[..., Any], size: int, axes: tuple[Any, ...
         joined(value, axis) if isinstance(value, Tensor) else value for value, axis in zip(arguments, axes, strict=True)
     ]
     found, shape = compute(*given), (size, len(given[0]) // size)
-    return found.unflatten(0, shape) if isinstance(found, Tensor) else tuple(
-        part.unflatten(0, shape) for part in found
-    ), 0
+    if isinstance(found, Tensor):
+        return found.unflatten(0, shape), 0
+    return tuple(part.unflatten(0, shape) for part in found), 0
 
 
 class _Statistics(torch.autograd.Function):
@@ -154,7 +140,7 @@ class _Statistics(torch.autograd.Function):
 
 
 class _Gradients(torch.autograd.Function):
-    backward = jvp = staticmethod(_refuse_second_derivative)
+    backward = jvp = staticmethod(refuse_second_derivative)
 
     @staticmethod
     def forward(*arguments: Any) -> Any:
@@ -169,25 +155,6 @@ class _Gradients(torch.autograd.Function):
         return _as_more_planes(_Gradients.apply, info.batch_size, axes, *arguments)
 
 
-class _Levels(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, *arguments: Any) -> Any:
-        _save(ctx, arguments, None)
-        return import_module(_BINNING).forward(*arguments)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return *_LevelGradients.apply(grad, *ctx.saved_tensors, *ctx.settings), None, None
-
-
-class _LevelGradients(torch.autograd.Function):
-    backward = staticmethod(_refuse_second_derivative)
-
-    @staticmethod
-    def forward(ctx: Any, *arguments: Any) -> Any:
-        return import_module(_BINNING).backward(*arguments)
-
-
 # torch.library.custom_op would do the same, but its first call imports the compiler, which takes seconds.
 _ARGUMENTS = "Tensor first, Tensor second, str backend, str features, int[] sizes, bool symmetric, bool soft"
 torch.library.define("glcmnet::statistics", f"({_ARGUMENTS}) -> Tensor")
@@ -197,4 +164,4 @@ torch.library.register_autograd("glcmnet::statistics", _differentiate, setup_con
 torch.library.define("glcmnet::statistics_backward", f"(Tensor grad, {_ARGUMENTS}) -> (Tensor, Tensor)")
 torch.library.impl("glcmnet::statistics_backward", "default", _backward)
 torch.library.register_fake("glcmnet::statistics_backward", _backward_shape)
-torch.library.register_autograd("glcmnet::statistics_backward", _refuse_second_derivative)
+torch.library.register_autograd("glcmnet::statistics_backward", refuse_second_derivative)

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from glcmnet.kernels.statistics import INVALID, Binning
 from glcmnet.kernels.transforms import under_transform
-from glcmnet.layer.operators import padded_levels
 from glcmnet.layer.options import Options
 
 LUMA = (0.299, 0.587, 0.114)
@@ -70,7 +69,7 @@ class Quantizer(nn.Module):
         return images.dtype == torch.uint8 and unmixed and full and not options.learns
 
     def forward(self, images: Tensor, mask: Tensor | None, soft: bool) -> Tensor:
-        planes, mask, binning = self._prepare(images, mask, soft)
+        planes, mask, binning = self.prepare(images, mask, soft)
         levels, position = binning.levels, (planes + binning.before if binning.before else planes) * binning.factor
         position = position.add_(binning.after) if binning.divisor == 1 else position.div_(binning.divisor)
         if not soft:
@@ -89,13 +88,7 @@ class Quantizer(nn.Module):
             position = self._warp(position)
         return soft_levels(position, levels - 1, binning.softness).where(valid, INVALID)
 
-    def padded_on_cpu(self, images: Tensor, mask: Tensor | None, soft: bool, padding: tuple[int, ...]) -> Tensor:
-        """Return ``forward``'s levels with invalid pixels around them, from one pass of a Numba kernel."""
-        planes, mask, binning = self._prepare(images, mask, soft)
-        edges = None if self.log_widths is None else self.bin_edges().to(planes.dtype)
-        return padded_levels(planes if mask is None else planes.where(mask, torch.nan), edges, binning, padding)
-
-    def _prepare(self, images: Tensor, mask: Tensor | None, soft: bool) -> tuple[Tensor, Tensor | None, Binning]:
+    def prepare(self, images: Tensor, mask: Tensor | None, soft: bool) -> tuple[Tensor, Tensor | None, Binning]:
         """Return the planes, their mask, and how their values give positions, at which bin i is [i, i + 1)."""
         levels, softness = self.options.levels, self.options.softness if soft else 0.0
         dtype = torch.float64 if images.dtype == torch.float64 else torch.float32

@@ -31,9 +31,8 @@ _CODINGS = {
     "difference": Coding(0.0, 0.0, 1.0),
 }
 
-TALL, WSOFT = 128, 128
-_Step = tuple[Kernel, torch.dtype, tuple[Any, ...]]
-"""A kernel, the type in which it takes levels and maps, and its own arguments."""
+_Step = tuple[Kernel, int, tuple[Any, ...]]
+"""A kernel, one of the statistics that it computes, and its own arguments."""
 
 
 def forward(first: Tensor, second: Tensor, request: Request, geometry: Geometry) -> Tensor:
@@ -46,22 +45,28 @@ def forward(first: Tensor, second: Tensor, request: Request, geometry: Geometry)
 def write(first: Tensor, second: Tensor, request: Request, geometry: Geometry, maps: Sequence[Tensor]) -> None:
     """Write each statistic to a map (planes, offsets, [slices,] rows, columns) of its own, whose rows are contiguous.
 
-    All means and moments must have one type, and so must all summaries of histograms.
+    All means and moments must have one type, and so must the summaries of each histogram.
     """
     tiles, layouts = _cut(first.shape, geometry, request.soft), _layouts(maps)
     first, second, tile_count = first.contiguous(), second.contiguous(), math.prod(tiles.shape[:-1])
-    for kernel, dtype, arguments in _forward_steps(request, geometry, tuple([each.dtype for each in maps])):
-        if first.dtype != dtype:
-            first, second = [first.to(dtype)] * 2 if first is second else (first.to(dtype), second.to(dtype))
-        kernel.run(tile_count, Planes(Rows(tiles, WindowTile), first, second, request.levels, layouts), *arguments)
+    for kernel, statistic, arguments in _forward_steps(request, geometry, tuple([each.dtype for each in maps])):
+        planes = Planes(Rows(tiles, WindowTile), first, second, request.levels, layouts, maps[statistic])
+        kernel.run(tile_count, planes, *arguments)
 
 
 def backward(
     grad: Tensor, first: Tensor, second: Tensor, request: Request, geometry: Geometry
 ) -> tuple[Tensor, Tensor]:
     """Return the gradients of ``first`` and ``second``, given that of ``forward``'s result."""
-    grad, first, second = grad.contiguous(), first.contiguous(), second.contiguous()
-    tiles, layouts = _cut(first.shape, geometry, request.soft), _layouts(grad.unbind(2))
+    return pull(first, second, request, geometry, grad.contiguous().unbind(2))
+
+
+def pull(
+    first: Tensor, second: Tensor, request: Request, geometry: Geometry, maps: Sequence[Tensor]
+) -> tuple[Tensor, Tensor]:
+    """Return the gradients of ``first`` and ``second``, given those of the maps that ``write`` filled."""
+    tiles, layouts = _cut(first.shape, geometry, request.soft), _layouts(maps)
+    first, second = first.contiguous(), second.contiguous()
     if geometry.volume_window:
         # A volume comes in thin blocks whose tiles all overlap, so each offset adds to gradients of its own.
         sums, rounds = first.new_zeros(2, len(geometry.offsets), *first.shape), [np.moveaxis(tiles, -2, 0)]
@@ -71,9 +76,9 @@ def backward(
         rounds = [tiles[:, :, down::2, across::2] for down, across in np.ndindex(2, 2)]
         grads, together = Gradients(torch.zeros_like(first), torch.zeros_like(first), 0), len(geometry.offsets)
     for apart in (np.ascontiguousarray(part) for part in rounds if part.size):
-        planes = Planes(Rows(apart, WindowTile), first, second, request.levels, layouts)
-        for kernel, recipe in _backward_steps(request, geometry, first.dtype):
-            kernel.run(math.prod(apart.shape[:-1]), planes, recipe, grads, together=together)
+        for kernel, statistic, arguments in _backward_steps(request, geometry, tuple([each.dtype for each in maps])):
+            planes = Planes(Rows(apart, WindowTile), first, second, request.levels, layouts, maps[statistic])
+            kernel.run(math.prod(apart.shape[:-1]), planes, *arguments, grads, together=together)
     return (grads.first.sum(0), grads.second.sum(0)) if geometry.volume_window else grads[:2]
 
 
@@ -92,29 +97,32 @@ def _forward_steps(request: Request, geometry: Geometry, dtypes: tuple[torch.dty
         return dtype == torch.float32 and not request.soft and pixels <= _EXACT_IN_FLOAT32
 
     if len(recipes := tabulate_moments(request)[1]):
-        dtype = dtypes[recipes[0, 0]]
-        steps.append((moments_forward, dtype, (_summands(request, pixels if is_narrow(dtype) else None),)))
-    for bins in _histograms(request):
-        dtype, entries = dtypes[max(bins.squares, bins.entropy, bins.maximum)], pairs * bins.views
+        statistic = MomentRecipe(*recipes[0]).output
+        steps.append(
+            (moments_forward, statistic, (_summands(request, pixels if is_narrow(dtypes[statistic]) else None),))
+        )
+    for statistic, bins in _histograms(request).items():
+        dtype, entries = dtypes[statistic], pairs * bins.views
         if not request.soft and entries <= MOST_ENTRIES and _has_spare_code(bins, request, geometry):
             kernel = sliding_ranks if geometry.stride == 1 and bins.maximum < 0 else window_ranks
-            steps.append((kernel, dtype, (bins, logarithms(dtype == torch.float64, entries))))
+            steps.append((kernel, statistic, (bins, logarithms(dtype == torch.float64, entries))))
         elif request.soft and _can_match(bins, pairs, dtype):
-            steps.append((matches_forward, dtype, (bins,)))
+            steps.append((matches_forward, statistic, (bins,)))
         else:
             scale = fixed_point_scale(entries, 8 * dtype.itemsize)
             types = np.empty(0, np.float32 if is_narrow(dtype) else np.float64), np.empty(0, f"i{dtype.itemsize}")
-            steps.append((histogram_forward, dtype, (bins, 3 if request.soft else 1, scale, *types)))
+            steps.append((histogram_forward, statistic, (bins, 3 if request.soft else 1, scale, *types)))
     return steps
 
 
 @lru_cache(maxsize=64)
-def _backward_steps(request: Request, geometry: Geometry, dtype: torch.dtype) -> list[tuple[Kernel, Any]]:
-    steps: list[tuple[Kernel, Any]] = []
-    if len(tabulate_moments(request)[1]):
-        steps.append((moments_backward, _summands(request, None)))
-    for bins in _histograms(request):
-        steps.append((matches_backward if _can_match(bins, _most_pairs(geometry), dtype) else histogram_backward, bins))
+def _backward_steps(request: Request, geometry: Geometry, dtypes: tuple[torch.dtype, ...]) -> list[_Step]:
+    steps: list[_Step] = []
+    if len(recipes := tabulate_moments(request)[1]):
+        steps.append((moments_backward, MomentRecipe(*recipes[0]).output, (_summands(request, None),)))
+    for statistic, bins in _histograms(request).items():
+        matched = _can_match(bins, _most_pairs(geometry), dtypes[statistic])
+        steps.append((matches_backward if matched else histogram_backward, statistic, (bins,)))
     return steps
 
 
@@ -146,13 +154,15 @@ def _summands(request: Request, narrow_pixels: int | None) -> Summands:
     return Summands(tables, len(tables), tables[0].size, units, coding, rows, len(recipes), request.soft or None)
 
 
-def _histograms(request: Request) -> list[Bins]:
-    found = []
+def _histograms(request: Request) -> dict[int, Bins]:
+    """Return each histogram, under the number of one of its statistics."""
+    found = {}
     for index, outputs in histogram_outputs(request).items():
         if request.symmetric and index == "joint":  # the lower level in the upper byte, and then the gap
-            found.append(Bins(Coding(BYTE / 2, BYTE / 2, 1 - BYTE / 2), 1, BYTE - 1, **outputs))
+            bins = Bins(Coding(BYTE / 2, BYTE / 2, 1 - BYTE / 2), 1, BYTE - 1, **outputs)
         else:
-            found.append(Bins(_CODINGS[index], 1 + (request.symmetric and index in ("i", "j")), 0, **outputs))
+            bins = Bins(_CODINGS[index], 1 + (request.symmetric and index in ("i", "j")), 0, **outputs)
+        found[max(outputs.values())] = bins
     return found
 
 
@@ -165,9 +175,9 @@ def _cut(shape: tuple[int, ...], geometry: Geometry, soft: bool) -> Array:
     thick, high, wide = (1, *geometry.sides)[-3:]
     offsets = np.array([(0, *offset)[-3:] for offset in geometry.offsets])
     # A tile's entries should stay in the cache, and a soft pair's take nine times the room.
-    side = max(32, (WSOFT if soft and stride == 1 else SPAN) // stride // 32 * 32)
+    side = max(32, (SPAN // 2 if soft and stride == 1 else SPAN) // stride // 32 * 32)
     # Taller tiles repay the start-up of a large window; equal ones share out evenly.
-    bands = -(-out_height // max(1, (TALL if high < 16 else 256) // stride))
+    bands = -(-out_height // max(1, (128 if high < 16 else 256) // stride))
     tall = -(-out_height // bands)
     plane, z, y, x, offset = np.ix_(
         range(planes), range(out_depth), range(0, out_height, tall), range(0, out_width, side), range(len(offsets))

@@ -294,7 +294,7 @@ def histogram_backward(number: int, job: Pointer) -> None:
     layout, strip = _read_tile(planes, tile, bins, 3, prefix)
     counts, stride, size = strip.counts, tile.stride, tile.rows * layout.lines * layout.pitch
     settled, integrals = allocate(WIDE * layout.slots, counts), allocate(WIDE * layout.slots, counts)
-    logs, updated = allocate(WIDE * layout.slots, planes.first), allocate(layout.slots, np.int32)
+    logs, updated = allocate(WIDE * layout.slots, planes.map_type), allocate(layout.slots, np.int32)
     gains, pulls = allocate(layout.entries, counts), allocate(size, counts)
     clear(pulls, size)
 

@@ -46,6 +46,8 @@ from glcmnet.kernels.statistics import LOG_FLOOR
 _CODE, _SHARE, _LATER, _WEIGHT, _EARLIER = (field * WIDE for field in range(5))
 """Where the vectors of an entry lie in the ring. ``_SHARE`` is what it adds to its cell, and ``_LATER`` what later rows
 have added. From ``_EARLIER`` on comes what its own row adds, then that and the row above, and so on."""
+_USUAL = 6
+"""The entries in a row of the default window. Given as a constant, it lets the compiler unroll the inner loops."""
 
 
 class Layout(NamedTuple):
@@ -146,13 +148,13 @@ def _match(equal: Lanes, like: Lanes, share: Lanes, later: Lanes, own: Lanes, on
 
 
 @inlined
-def _advance(tile: WindowTile, mirrored: int, layout: Layout, scratch: Scratch, start: int, y: int) -> int:
+def _advance(tile: WindowTile, mirrored: int, layout: Layout, scratch: Scratch, start: int, y: int, length: int) -> int:
     """Let the rows of window row ``y`` join the ring, and return the slot of its top row."""
     top, size, ring = y * tile.stride, layout.entry_size, scratch.ring
     ring_size, one = tile.box_rows * layout.slot_size, min(tile.stride, 1)
     for row in range(max(top + tile.box_rows - tile.stride, top) if y else 0, top + tile.box_rows):
         slot = row % tile.box_rows * layout.slot_size
-        for k in range(layout.length):
+        for k in range(length):
             source, new = start + row * layout.row_pitch + scratch.places[k], ring + slot + k * size
             code, weight = load(scratch.codes, source), load(scratch.weights, source)
             store(new, _CODE, code)
@@ -160,7 +162,7 @@ def _advance(tile: WindowTile, mirrored: int, layout: Layout, scratch: Scratch, 
             store(new, _WEIGHT, weight)
             read_ahead(scratch.codes, source + 2 * tile.stride * layout.row_pitch)
             read_ahead(scratch.weights, source + 2 * tile.stride * layout.row_pitch)
-        for k in range(0, layout.length, 3):  # three at a time, so that no addition waits for the one before it
+        for k in range(0, length, 3):  # three at a time, so that no addition waits for the one before it
             a, above = ring + slot + k * size, slot
             b, c = a + size, a + 2 * size
             code_a, code_b, code_c = load(a, _CODE), load(b, _CODE), load(c, _CODE)
@@ -168,7 +170,7 @@ def _advance(tile: WindowTile, mirrored: int, layout: Layout, scratch: Scratch, 
             like_a = like_b = like_c = zeros(ring) + LOG_FLOOR
             for age in range(row - top + 1):
                 held = ring + above
-                for _ in range(layout.length):
+                for _ in range(length):
                     code, share, later = load(held, _CODE), load(held, _SHARE), load(held, _LATER)
                     like_a, later = _match(code == code_a, like_a, share, later, share_a, one)
                     like_b, later = _match(code == code_b, like_b, share, later, share_b, one)
@@ -179,9 +181,29 @@ def _advance(tile: WindowTile, mirrored: int, layout: Layout, scratch: Scratch, 
                 store(b, _EARLIER + age * WIDE, like_b)
                 store(c, _EARLIER + age * WIDE, like_c)
                 above = (above or ring_size) - layout.slot_size
-        for k in range(layout.length):
+        for k in range(length):
             store(ring, slot + k * size + _LATER, zeros(ring))
     return top % tile.box_rows * layout.slot_size
+
+
+@inlined
+def _sum_class(
+    tile: WindowTile, mirrored: int, layout: Layout, scratch: Scratch, start: int, sums: Pointer, length: int
+) -> None:
+    """Add one class to each window's Σ weight · count and Σ weight · log₂(pairs / count), which lie in pairs."""
+    for y in range(tile.height):
+        slot, at = _advance(tile, mirrored, layout, scratch, start, y, length), 2 * WIDE * y
+        squares, information = load(sums, at), load(sums, at + WIDE)
+        certain = quick_log2(load(scratch.counts, WIDE * y))
+        for age in range(tile.box_rows):
+            for k in range(length):
+                entry = scratch.ring + slot + k * layout.entry_size
+                count, weight = load(entry, _EARLIER + age * WIDE) + load(entry, _LATER), load(entry, _WEIGHT)
+                squares = fma(weight, count, squares)
+                information = fma(weight, certain - quick_log2(count), information)
+            slot = 0 if slot == (tile.box_rows - 1) * layout.slot_size else slot + layout.slot_size
+        store(sums, at, squares)
+        store(sums, at + WIDE, information)
 
 
 @Kernel
@@ -190,29 +212,21 @@ def matches_forward(number: int, job: Pointer) -> None:
     planes, bins = job[0]
     tile = planes.tiles[number]
     layout, scratch = _read_tile(planes, tile, bins)
-    ring_size, sums = tile.box_rows * layout.slot_size, allocate(2 * WIDE * tile.height, planes.first)
+    sums = allocate(2 * WIDE * tile.height, planes.first)
     for x in range(0, tile.width, WIDE):
         _count_pairs(tile, layout, scratch, x)
         clear(sums, 2 * WIDE * tile.height)
         for kind in range(3):
-            for y in range(tile.height):
-                slot = _advance(tile, bins.mirrored, layout, scratch, kind * layout.class_pitch + x, y)
-                squares, information = load(sums, 2 * WIDE * y), load(sums, 2 * WIDE * y + WIDE)
-                certain = quick_log2(load(scratch.counts, WIDE * y))
-                for age in range(tile.box_rows):
-                    for k in range(layout.length):
-                        entry = scratch.ring + slot + k * layout.entry_size
-                        count, weight = load(entry, _EARLIER + age * WIDE) + load(entry, _LATER), load(entry, _WEIGHT)
-                        squares = fma(weight, count, squares)
-                        information = fma(weight, certain - quick_log2(count), information)
-                    slot = 0 if slot + layout.slot_size == ring_size else slot + layout.slot_size
-                store(sums, 2 * WIDE * y, squares)
-                store(sums, 2 * WIDE * y + WIDE, information)
-                for statistic in (bins.squares, bins.entropy):
-                    prefetch(map_row(planes, tile, max(statistic, 0), y), x)
+            start = kind * layout.class_pitch + x
+            if layout.length == _USUAL:
+                _sum_class(tile, bins.mirrored, layout, scratch, start, sums, _USUAL)
+            else:
+                _sum_class(tile, bins.mirrored, layout, scratch, start, sums, layout.length)
         for y in range(tile.height):
             count = load(scratch.counts, WIDE * y)
             count = where(count > 0, count, 1)
+            for statistic in (bins.squares, bins.entropy):
+                prefetch(map_row(planes, tile, max(statistic, 0), y), x + WIDE)
             if bins.squares >= 0:
                 value = load(sums, 2 * WIDE * y) / (count * count)
                 store_some(map_row(planes, tile, bins.squares, y) + x, value, tile.width - x)
@@ -223,16 +237,44 @@ def matches_forward(number: int, job: Pointer) -> None:
     release((sums,))
 
 
+@inlined
+def _pull_class(
+    tile: WindowTile,
+    mirrored: int,
+    layout: Layout,
+    scratch: Scratch,
+    start: int,
+    factors: Pointer,
+    gains: Pointer,
+    length: int,
+) -> None:
+    """Write the gradient of the weight of each of a strip's entries in one class."""
+    clear(gains, tile.rows * length * WIDE)
+    for y in range(tile.height):
+        slot, gain = (
+            _advance(tile, mirrored, layout, scratch, start, y, length),
+            gains + y * tile.stride * length * WIDE,
+        )
+        of_count, of_log = load(factors, 2 * WIDE * y), load(factors, 2 * WIDE * y + WIDE)
+        for age in range(tile.box_rows):
+            for k in range(length):
+                entry = scratch.ring + slot + k * layout.entry_size
+                count = load(entry, _EARLIER + age * WIDE) + load(entry, _LATER)
+                store(gain, 0, fma(of_log, quick_log2(count), fma(of_count, count, load(gain, 0))))
+                gain = gain + WIDE
+            slot = 0 if slot == (tile.box_rows - 1) * layout.slot_size else slot + layout.slot_size
+
+
 @Kernel
 def matches_backward(number: int, job: Pointer) -> None:
     """Add the part of Σp² and the entropy to the gradients of a tile's levels."""
     planes, bins, grads = job[0]
     tile = planes.tiles[number]
     layout, scratch = _read_tile(planes, tile, bins)
-    stride, ring_size = tile.stride, tile.box_rows * layout.slot_size
+    stride = tile.stride
     # For each window, the factor of a cell's count in its weights' gradients, and then that of its logarithm.
     factors, pulls = allocate(2 * WIDE * tile.height, planes.first), allocate(3 * layout.class_pitch, planes.first)
-    gains = allocate(tile.rows * layout.length * WIDE, planes.first)  # the pulls on one strip's entries of one class
+    gains = allocate(tile.rows * layout.length * WIDE, planes.first)
     clear(factors, 2 * WIDE * tile.height)
     clear(pulls, 3 * layout.class_pitch)
     for x in range(0, tile.width, WIDE):
@@ -248,18 +290,10 @@ def matches_backward(number: int, job: Pointer) -> None:
                 store(factors, 2 * WIDE * y + WIDE, upstream * inverse * -math.log(2))
         for kind in range(3):
             start = kind * layout.class_pitch + x
-            clear(gains, tile.rows * layout.length * WIDE)
-            for y in range(tile.height):
-                slot = _advance(tile, bins.mirrored, layout, scratch, start, y)
-                of_count, of_log = load(factors, 2 * WIDE * y), load(factors, 2 * WIDE * y + WIDE)
-                gain = gains + y * stride * layout.length * WIDE
-                for age in range(tile.box_rows):
-                    for k in range(layout.length):
-                        entry = scratch.ring + slot + k * layout.entry_size
-                        count = load(entry, _EARLIER + age * WIDE) + load(entry, _LATER)
-                        store(gain, 0, fma(of_log, quick_log2(count), fma(of_count, count, load(gain, 0))))
-                        gain = gain + WIDE
-                    slot = 0 if slot + layout.slot_size == ring_size else slot + layout.slot_size
+            if layout.length == _USUAL:
+                _pull_class(tile, bins.mirrored, layout, scratch, start, factors, gains, _USUAL)
+            else:
+                _pull_class(tile, bins.mirrored, layout, scratch, start, factors, gains, layout.length)
             for k in range(layout.length):  # a row's entries overlap, and a load must wait for a store that it overlaps
                 for row in range(tile.rows):
                     at = start + row * layout.row_pitch + scratch.places[k]

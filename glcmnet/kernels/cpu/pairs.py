@@ -75,7 +75,9 @@ class Planes(NamedTuple):
     second: Pointer
     levels: int
     maps: Pointer
-    """A ``MapLayout`` for each statistic. Maps have the type of the levels."""
+    """A ``MapLayout`` for each statistic."""
+    map_type: Pointer
+    """Points to numbers of the type that this kernel's maps have."""
 
 
 class Gradients(NamedTuple):
@@ -112,7 +114,7 @@ def map_row(planes: Planes, tile: WindowTile, statistic: int, y: int) -> Pointer
     """Return where a row of a tile's windows starts in a statistic's map."""
     layout = planes.maps[statistic]
     start = tile.plane * layout.plane_step + tile.offset * layout.offset_step + tile.z * layout.slice_step
-    return at_address(layout.address, planes.first) + start + (tile.y + y) * layout.row_step + tile.x
+    return at_address(layout.address, planes.map_type) + start + (tile.y + y) * layout.row_step + tile.x
 
 
 @inlined

@@ -218,7 +218,7 @@ def _write(planes: Planes, tile: WindowTile, statistic: int, y: int, x: int, val
 @inlined
 def _write_sums(planes: Planes, tile: WindowTile, bins: Bins, logs: Logarithms, sums: Pointer, y: int, x: int) -> Lanes:
     """Write Σp² and the entropy of 32 windows, and return their numbers of entries, or 1 for none."""
-    count = convert(maximum(load32(sums, _COUNT), 1), planes.first)
+    count = convert(maximum(load32(sums, _COUNT), 1), planes.map_type)
     if bins.squares >= 0:
         _write(planes, tile, bins.squares, y, x, convert(load32(sums, _SQUARES), count) / (2 * count * count))
     if bins.entropy >= 0:
@@ -240,7 +240,11 @@ def sliding_ranks(number: int, job: Pointer) -> None:
     for row in range(tile.rows):
         for line in range(row * lines, (row + 1) * lines):
             gone = line - tile.box_rows * lines
-            _rank_lines(tile, codes + line * pitch, min(line, line - gone - 1), pitch, prefix, ranks)
+            kept = min(line, line - gone - 1)
+            if kept == 6:  # a constant lets the compiler unroll the default window's inner loop
+                _rank_lines(tile, codes + line * pitch, 6, pitch, prefix, ranks)
+            else:
+                _rank_lines(tile, codes + line * pitch, kept, pitch, prefix, ranks)
             for leaves in range(1 if gone < 0 else 2):
                 shares, own = halves + (gone if leaves else line) * pitch, ranks + leaves * pitch
                 for x in range(0, tile.width, _LANES):
