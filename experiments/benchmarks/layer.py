@@ -1,10 +1,8 @@
-"""Time the layer across its options, and measure its memory and start-up. Takes about two minutes."""
+"""Time the layer across its options, and measure its memory. Takes about a minute."""
 
 import math
-import os
 import subprocess
 import sys
-import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -32,20 +30,13 @@ before = kilobytes("VmRSS")
 size = run(image)
 print((kilobytes("VmHWM") - before) * 1024 / size - 1)
 """
-START = """
-import time, torch
-start = time.perf_counter()
-from glcmnet import GLCM
-loaded = time.perf_counter()
-GLCM(mode="hard")(torch.rand(1, 3, 64, 64))
-print(loaded - start, time.perf_counter() - loaded)
-"""
 
 
-def numbers_from(code, *arguments, **environment):
-    command, folder = [sys.executable, "-c", code, *arguments], Path(__file__).parent
-    done = subprocess.run(command, cwd=folder, env=os.environ | environment, check=True, capture_output=True)
-    return [float(word) for word in done.stdout.split()]
+def extra_memory(mode):
+    done = subprocess.run(
+        [sys.executable, "-c", MEMORY, mode], cwd=Path(__file__).parent, check=True, capture_output=True
+    )
+    return float(done.stdout)
 
 
 def main():
@@ -63,7 +54,6 @@ def main():
         "stride 4": (grey, {"stride": 4}),
         "64 planes of 32²": (torch.rand(1, 64, 32, 32), {"planes": "each"}),
         "one 64² image": (photograph(64), {}),
-        "plain-torch back end": (grey, {"backend": "torch"}),
     }
     hard = {name: partial(GLCM(mode="hard", **options), images) for name, (images, options) in cases.items()}
     soft = {name: with_backward(GLCM(**options), images) for name, (images, options) in cases.items()}
@@ -75,18 +65,15 @@ def main():
     large = {"256 calls at 512²": lambda: [layer(grey).shape for _ in range(256)], "8192²": partial(layer, huge)}
     hard, soft = race(hard) | race(large, budget=12, rounds=4), race(soft)
 
-    with tempfile.TemporaryDirectory() as cache:
-        (_, cold), (importing, warm) = (numbers_from(START, NUMBA_CACHE_DIR=cache) for _ in range(2))
     ratios = {
         "hard, 256 over 8 levels": hard["256 levels"] / hard["8 levels"],
         "soft, 256 over 8 levels": soft["256 levels"] / soft["8 levels"],
         "hard, window 31 over 7": hard["window 31"] / hard["32 levels"],
         "soft, window 31 over 7": soft["window 31"] / soft["32 levels"],
         "time per pixel, 8192² over 512²": hard["8192²"] / hard["256 calls at 512²"],
-        **{f"{mode}, extra memory over the output": numbers_from(MEMORY, mode)[0] for mode in ("hard", "soft")},
+        **{f"{mode}, extra memory over the output": extra_memory(mode) for mode in ("hard", "soft")},
     }
-    start = {"import after torch": importing, "first call, cold cache": cold, "first call, warm cache": warm}
-    save("layer", {"hard seconds": hard, "soft forward and backward seconds": soft, "ratios": ratios, "start": start})
+    save("layer", {"hard seconds": hard, "soft forward and backward seconds": soft, "ratios": ratios})
 
 
 if __name__ == "__main__":

@@ -15,9 +15,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import torch
-from dense import dense_maps
 from skimage.feature import graycomatrix, graycoprops
-from timing import photograph, race, save, with_backward
+from timing import photograph, race, save
 
 from glcmnet import GLCM, polar_offsets
 from glcmnet.console import require_extra
@@ -102,11 +101,9 @@ def main():
         seconds[levels][tool] = found * (PIXELS.size / SAMPLED if tool == "scikit-image loop" else 1)
     for levels in LEVELS:
         seconds[levels]["GRASS, four angles"] = grass_seconds(levels)
-    soft = race({"glcmnet": with_backward(GLCM(levels=8), IMAGE), "dense": with_backward(dense_maps, IMAGE)}, budget=3)
     ratios = {f"ITK, {levels} levels": seconds[levels]["ITK"] / seconds[levels]["glcmnet"] for levels in LEVELS}
     ratios["GRASS, 256 levels"] = seconds[256]["GRASS, four angles"] / seconds[256]["glcmnet, four angles"]
-    ratios["dense layer, 8 levels"] = soft["dense"] / soft["glcmnet"]
-    save("peers", {"hard seconds": seconds, "soft forward and backward seconds": soft, "times faster than": ratios})
+    save("peers", {"hard seconds": seconds, "times faster than": ratios})
     plot(seconds)
 
 

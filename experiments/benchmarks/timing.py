@@ -29,11 +29,17 @@ def race(jobs, budget=1.0, rounds=3):
                 times[name] = [first]
             if times[name] and times[name][0] > 20:
                 continue
-            deadline = time.perf_counter() + budget / rounds
-            times[name].append(_once(job))
-            while time.perf_counter() < deadline:
-                times[name].append(_once(job))
+            times[name] += repeat_for(job, budget / rounds)
     return {name: statistics.median(found) for name, found in times.items()}
+
+
+def repeat_for(job, seconds):
+    """Return the times of at least one run, and of as many more as start within ``seconds``."""
+    deadline = time.perf_counter() + seconds
+    times = [_once(job)]
+    while time.perf_counter() < deadline:
+        times.append(_once(job))
+    return times
 
 
 def _once(job):

@@ -19,21 +19,34 @@ LOG_FLOOR = 2.0**-40
 
 @dataclass(frozen=True)
 class Mean:
-    """The mean of ``table(i, j, levels)``. Tables use only operators, so any array type fits."""
+    """A statistic for ``register_feature``: the mean of a table over a window's pairs.
+
+    Args:
+        table: a function ``table(i, j, levels)`` of a pair's two levels and the number of levels.
+    """
 
     table: Callable[[Any, Any, int], Any]
 
 
 @dataclass(frozen=True)
 class Moment:
-    """The mean product of centred indices: any two, or one index three or four times."""
+    """A statistic for ``register_feature``: the mean product of some factors, each less its own mean.
+
+    Args:
+        factors: any two of "i", "j", "sum" (i + j) and "difference" (|i − j|), or the same one three or four times.
+    """
 
     factors: tuple[Index, ...]
 
 
 @dataclass(frozen=True)
 class Histogram:
-    """Σp², −Σp ln p or max p of the normalised histogram of an index."""
+    """A statistic for ``register_feature``: a summary of the shares p of a histogram over a window's pairs.
+
+    Args:
+        index: what is counted: "joint" (the cell i, j), "i", "j", "sum" (i + j) or "difference" (|i − j|).
+        summary: "squares" (Σp²), "entropy" (−Σp ln p) or "maximum" (the largest p).
+    """
 
     index: Index
     summary: Literal["squares", "entropy", "maximum"]

@@ -1,14 +1,15 @@
 """The features, each one formula over statistics of pixel pairs.
 
 To add a feature, add an entry to ``DEFINITIONS``: every mode and back end then has it.
-Formulas use tensor methods only, so reading the names does not import torch.
+Tables use only operators, so any array type fits. Formulas use only tensor methods, so reading the names does not
+import torch.
 """
 
 from __future__ import annotations
 
 import difflib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -126,11 +127,16 @@ def is_built_in(name: str) -> bool:
     return name.lower() in BUILT_IN
 
 
+def suggestion(value: object, choices: Iterable[str]) -> str:
+    """Return a sentence that offers the nearest choice, or nothing if none is near."""
+    nearest = difflib.get_close_matches(str(value), choices, n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
 def key_of(name: str) -> str:
     """Return the key of a feature's present definition, or raise a ``ValueError`` that names the fix."""
     if name not in KEYS:
-        nearest = difflib.get_close_matches(name, KEYS, n=1)
-        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+        hint = suggestion(name, KEYS)
         raise ValueError(
             f"unknown feature {name!r}.{hint} If it is your own, call glcmnet.register_feature({name!r}, ...) first. "
             f"Choose from: {', '.join(KEYS)}"

@@ -1,9 +1,4 @@
-"""The layer as functions, for tensors and NumPy arrays. They take its options, except those that learn.
-
-A tensor is a batch of pictures (N, C, H, W) or of volumes (N, C, D, H, W). A NumPy array is one picture, (H, W)
-or (H, W, C), or with ``volume=True`` one volume. It gives an array without the batch axis, and its default mode
-is "hard".
-"""
+"""The layer as functions, for tensors and NumPy arrays."""
 
 from functools import lru_cache
 from typing import Any, Unpack, cast
@@ -21,11 +16,19 @@ from glcmnet.layer.pictures import as_batch
 def glcm_features[Images: (Tensor, Array)](
     images: Images, mask: Images | None = None, *, volume: bool = False, **options: Unpack[Keywords]
 ) -> Images:
-    """Return GLCM feature maps; see ``GLCM`` for the options.
+    """Return the texture maps of a NumPy picture or of a batch of tensors.
 
-    >>> window = np.array([[1, 2, 2], [2, 2, 3], [2, 3, 3]])
-    >>> glcm_features(window, levels=4, value_range=(0, 3), window=3, features=["contrast"])[:, 1, 1]
-    array([0.5], dtype=float32)
+    Examples:
+        >>> window = np.array([[1, 2, 2], [2, 2, 3], [2, 3, 3]])
+        >>> glcm_features(window, levels=4, value_range=(0, 3), window=3, features=["contrast"])[:, 1, 1]
+        array([0.5], dtype=float32)
+
+    Args:
+        images: a NumPy picture (H, W) or (H, W, C), or a tensor (N, C, H, W) or (N, C, D, H, W).
+        mask: booleans that are True where a pixel is valid: (H, W), or (N, 1, H, W) for a tensor.
+        volume: read a NumPy array as a volume (D, H, W) or (D, H, W, C).
+        **options: those of ``GLCM``, except the ones that learn. The mode is hard for NumPy and soft for tensors,
+            unless you set it.
 
     Shape:
         (N, C, H, W) to (N, planes · offsets · features, H, W). A NumPy picture gives (maps, H, W).
@@ -38,10 +41,11 @@ def quantize[Images: (Tensor, Array)](
 ) -> Images:
     """Return the grey levels that the layer counts: int64 in hard mode, else soft levels.
 
-    >>> quantize(np.array([[0.0, 0.3, 1.0]]), levels=4)
-    array([[[0, 1, 3]]])
+    It takes the arguments of ``glcm_features``. Masked and NaN pixels get −1.
 
-    Masked and NaN pixels get −1.
+    Examples:
+        >>> quantize(np.array([[0.0, 0.3, 1.0]]), levels=4)
+        array([[[0, 1, 3]]])
 
     Shape:
         (N, C, H, W) to (N, planes, H, W). A NumPy picture gives (planes, H, W).
@@ -54,9 +58,12 @@ def glcm_matrix[Images: (Tensor, Array)](
 ) -> Images:
     """Return the co-occurrence matrices of whole images, each summing to 1 (to 0 without a pair).
 
-    >>> glcm_matrix(np.array([[0.0, 0.0, 1.0]]), levels=2)[0, 0]
-    array([[0.5 , 0.25],
-           [0.25, 0.  ]])
+    It takes the arguments of ``glcm_features``.
+
+    Examples:
+        >>> glcm_matrix(np.array([[0.0, 0.0, 1.0]]), levels=2)[0, 0]
+        array([[0.5 , 0.25],
+               [0.25, 0.  ]])
 
     Shape:
         (N, C, H, W) to (N, planes, offsets, L, L). A NumPy picture gives (planes, offsets, L, L).

@@ -1,6 +1,5 @@
 """The layer's options and their checks. Reading them does not import torch."""
 
-import difflib
 import math
 import operator
 import warnings
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, Literal, TypedDict, get_args
 
-from glcmnet.layer.features import PAPER_FEATURES, key_of
+from glcmnet.layer.features import PAPER_FEATURES, key_of, suggestion
 
 Mode = Literal["hard", "soft", "straight_through"]
 PlaneChoice = Literal["luma", "each", "cross", "learned"]
@@ -171,9 +170,7 @@ def directions(dimensions: int) -> list[tuple[int, ...]]:
 def check_choice(what: str, value: object, choices: Sequence[str]) -> None:
     """Refuse a value that is not among the choices, suggesting the nearest."""
     if value not in choices:
-        nearest = difflib.get_close_matches(str(value), choices, n=1)
-        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-        raise ValueError(f"unknown {what} {value!r}.{hint} Choose from: {', '.join(choices)}")
+        raise ValueError(f"unknown {what} {value!r}.{suggestion(value, choices)} Choose from: {', '.join(choices)}")
 
 
 def parse_range(name: str, value_range: Sequence[float] | None) -> tuple[float, float] | None:
@@ -189,10 +186,15 @@ def parse_range(name: str, value_range: Sequence[float] | None) -> tuple[float, 
 def polar_offsets(distances: float | Iterable[float], angles: float | Iterable[float]) -> list[tuple[int, int]]:
     """Return the offsets that scikit-image uses for these distances and angles (in radians).
 
-    >>> polar_offsets([1], [0, math.pi / 4, math.pi / 2, 3 * math.pi / 4])
-    [(0, 1), (1, 1), (1, 0), (1, -1)]
-
     Each distance takes every angle in turn. Rows count down, so angles turn clockwise on screen.
+
+    Examples:
+        >>> polar_offsets([1], [0, math.pi / 4, math.pi / 2, 3 * math.pi / 4])
+        [(0, 1), (1, 1), (1, 0), (1, -1)]
+
+    Args:
+        distances: one distance in pixels, or several.
+        angles: one angle in radians, or several.
     """
 
     def nearest(value: float) -> int:  # halves go away from zero, as in C

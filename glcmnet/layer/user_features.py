@@ -34,12 +34,13 @@ def register_feature(
 ) -> None:
     """Add a feature, which every mode and back end then has under ``name``.
 
-    >>> from glcmnet import glcm_features
-    >>> register_feature("jumps", table=lambda i, j, levels: abs(i - j) > levels / 2)
-    >>> glcm_features(np.array([[0, 255, 255]], np.uint8), features=["jumps"], window=None).item()
-    0.5
-
     Registering a name again replaces its definition, in layers that already exist too.
+
+    Examples:
+        >>> from glcmnet import glcm_features
+        >>> register_feature("jumps", table=lambda i, j, levels: abs(i - j) > levels / 2)
+        >>> glcm_features(np.array([[0, 255, 255]], np.uint8), features=["jumps"], window=None).item()
+        0.5
 
     Args:
         name: letters, digits and underscores.
