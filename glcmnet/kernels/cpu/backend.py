@@ -1,38 +1,35 @@
 """Cut a batch into tiles, and run on them the Numba kernels that suit each statistic."""
 
 import math
+from array import array
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from glcmnet.arrays import Array
-from glcmnet.kernels.cpu.histograms import fixed_point_scale, histogram_backward, histogram_forward
-from glcmnet.kernels.cpu.matches import matches_backward, matches_forward
-from glcmnet.kernels.cpu.moments import Summands, moments_backward, moments_forward
-from glcmnet.kernels.cpu.pairs import BYTE, SPAN, Bins, Coding, Gradients, MapLayout, Planes, WindowTile
-from glcmnet.kernels.cpu.ranks import MOST_ENTRIES, logarithms, sliding_ranks, window_ranks
-from glcmnet.kernels.cpu.tasks import Kernel, Rows
-from glcmnet.kernels.statistics import Geometry, Request
+from glcmnet.kernels.cpu import histograms, matches, moments, ranks
+from glcmnet.kernels.cpu.pairs import BYTE, Bins, Coding, Gradients, MapLayout, Planes, WindowTile
+from glcmnet.kernels.cpu.tasks import Kernel, Packed, Rows
+from glcmnet.kernels.statistics import Geometry, Index, Request
 from glcmnet.kernels.tables import GROUP, MomentRecipe, histogram_outputs, summands_in_units, tabulate_moments
 
 _EXACT_IN_FLOAT32 = 45**2
 """The pixels of the largest window whose squared counts, in halves and counted both ways, fit 24 bits."""
 _MOST_MATCHED = 72
 """The most soft pairs in a window for which comparing them is faster than a histogram."""
-_CODINGS = {
-    "joint": Coding(float(BYTE), 1.0, 0.0),
-    "i": Coding(1.0, 0.0, 0.0),
-    "j": Coding(0.0, 1.0, 0.0),
-    "sum": Coding(1.0, 1.0, 0.0),
-    "difference": Coding(0.0, 0.0, 1.0),
-}
 
-_Step = tuple[Kernel, int, tuple[Any, ...]]
-"""A kernel, one of the statistics that it computes, and its own arguments."""
+
+class _Step(NamedTuple):
+    kernel: Kernel
+    statistic: int
+    """One of those that it computes."""
+    span: int
+    """The width in pixels of the tiles that it works best on."""
+    arguments: Packed
 
 
 def forward(first: Tensor, second: Tensor, request: Request, geometry: Geometry) -> Tensor:
@@ -42,18 +39,6 @@ def forward(first: Tensor, second: Tensor, request: Request, geometry: Geometry)
     return out
 
 
-def write(first: Tensor, second: Tensor, request: Request, geometry: Geometry, maps: Sequence[Tensor]) -> None:
-    """Write each statistic to a map (planes, offsets, [slices,] rows, columns) of its own, whose rows are contiguous.
-
-    All means and moments must have one type, and so must the summaries of each histogram.
-    """
-    tiles, layouts = _cut(first.shape, geometry, request.soft), _layouts(maps)
-    first, second, tile_count = first.contiguous(), second.contiguous(), math.prod(tiles.shape[:-1])
-    for kernel, statistic, arguments in _forward_steps(request, geometry, tuple([each.dtype for each in maps])):
-        planes = Planes(Rows(tiles, WindowTile), first, second, request.levels, layouts, maps[statistic])
-        kernel.run(tile_count, planes, *arguments)
-
-
 def backward(
     grad: Tensor, first: Tensor, second: Tensor, request: Request, geometry: Geometry
 ) -> tuple[Tensor, Tensor]:
@@ -61,69 +46,92 @@ def backward(
     return pull(first, second, request, geometry, grad.contiguous().unbind(2))
 
 
+def write(first: Tensor, second: Tensor, request: Request, geometry: Geometry, maps: Sequence[Tensor]) -> None:
+    """Write each statistic to a map (planes, offsets, [slices,] rows, columns) of its own, whose rows are contiguous.
+
+    All means and moments must have one type, and so must the summaries of each histogram.
+    """
+    _run(first, second, request, geometry, maps, None)
+
+
 def pull(
     first: Tensor, second: Tensor, request: Request, geometry: Geometry, maps: Sequence[Tensor]
 ) -> tuple[Tensor, Tensor]:
     """Return the gradients of ``first`` and ``second``, given those of the maps that ``write`` filled."""
-    tiles, layouts = _cut(first.shape, geometry, request.soft), _layouts(maps)
-    first, second = first.contiguous(), second.contiguous()
-    if geometry.volume_window:
-        # A volume comes in thin blocks whose tiles all overlap, so each offset adds to gradients of its own.
-        sums, rounds = first.new_zeros(2, len(geometry.offsets), *first.shape), [np.moveaxis(tiles, -2, 0)]
-        grads, together = Gradients(sums[0], sums[1], first.numel()), math.prod(tiles.shape[1:4])
-    else:
-        # Neighbouring tiles add to the same pixels, so they run in different rounds.
-        rounds = [tiles[:, :, down::2, across::2] for down, across in np.ndindex(2, 2)]
-        grads, together = Gradients(torch.zeros_like(first), torch.zeros_like(first), 0), len(geometry.offsets)
-    for apart in (np.ascontiguousarray(part) for part in rounds if part.size):
-        for kernel, statistic, arguments in _backward_steps(request, geometry, tuple([each.dtype for each in maps])):
-            planes = Planes(Rows(apart, WindowTile), first, second, request.levels, layouts, maps[statistic])
-            kernel.run(math.prod(apart.shape[:-1]), planes, *arguments, grads, together=together)
-    return (grads.first.sum(0), grads.second.sum(0)) if geometry.volume_window else grads[:2]
+    if not geometry.volume_window:
+        own, partner = first.new_zeros(first.shape), first.new_zeros(first.shape)
+        _run(first, second, request, geometry, maps, Gradients(own, partner, 0))
+        return own, partner
+    # A volume comes in thin blocks whose tiles all overlap, so each offset adds to gradients of its own.
+    own, partner = first.new_zeros(2, len(geometry.offsets), *first.shape)
+    _run(first, second, request, geometry, maps, Gradients(own, partner, first.numel()))
+    return own.sum(0), partner.sum(0)
 
 
-def _layouts(maps: Sequence[Tensor]) -> Rows:
-    # A picture's tiles all lie in slice 0, so any step serves for its slices.
-    steps = [(each.data_ptr(), *each.stride()[:3], each.stride(-2)) for each in maps]
-    return Rows(np.array(steps, np.int64), MapLayout)
+def _run(
+    first: Tensor, second: Tensor, request: Request, geometry: Geometry, maps: Sequence[Tensor], grads: Gradients | None
+) -> None:
+    first, second, pulls, fields = first.contiguous(), second.contiguous(), grads is not None, array("q")
+    for each in maps:
+        steps = each.stride()  # a picture's tiles all lie in slice 0, so any step serves for its slices
+        fields.extend((each.data_ptr(), *steps[:3], steps[-2]))
+    for kernel, statistic, span, arguments in _steps(request, geometry, tuple([each.dtype for each in maps]), pulls):
+        for tiles, count, together in _rounds(first.shape, geometry, span, torch.get_num_threads(), pulls):
+            planes = Planes(tiles, first, second, request.levels, Rows(fields, MapLayout), maps[statistic])
+            kernel.run(count, planes, arguments, grads, together=together)
 
 
 @lru_cache(maxsize=64)
-def _forward_steps(request: Request, geometry: Geometry, dtypes: tuple[torch.dtype, ...]) -> list[_Step]:
-    steps: list[_Step] = []
-    pixels, pairs = math.prod(geometry.sides), _most_pairs(geometry)
+def _steps(request: Request, geometry: Geometry, dtypes: tuple[torch.dtype, ...], pulls: bool) -> list[_Step]:
+    """Choose the kernels of the forward pass, or with ``pulls`` those of the backward pass."""
+    steps, pixels, pairs = [], math.prod(geometry.sides), _most_pairs(geometry)
+    # A tile's entries should stay in the cache, and a soft pair's take nine times the room.
+    span = moments.SPAN // 2 if request.soft and geometry.stride == 1 else moments.SPAN
 
-    def is_narrow(dtype: torch.dtype) -> bool:
-        return dtype == torch.float32 and not request.soft and pixels <= _EXACT_IN_FLOAT32
+    def is_narrow(statistic: int) -> bool:
+        return dtypes[statistic] == torch.float32 and not request.soft and pixels <= _EXACT_IN_FLOAT32
 
     if len(recipes := tabulate_moments(request)[1]):
         statistic = MomentRecipe(*recipes[0]).output
-        steps.append(
-            (moments_forward, statistic, (_summands(request, pixels if is_narrow(dtypes[statistic]) else None),))
-        )
-    for statistic, bins in _histograms(request).items():
+        summands = Packed(_summands(request, pixels if is_narrow(statistic) else None))
+        steps.append(_Step(moments.backward if pulls else moments.forward, statistic, span, summands))
+    for index, outputs in histogram_outputs(request).items():
+        bins, statistic = _bins(index, outputs, request, BYTE), max(outputs.values())
         dtype, entries = dtypes[statistic], pairs * bins.views
-        if not request.soft and entries <= MOST_ENTRIES and _has_spare_code(bins, request, geometry):
-            kernel = sliding_ranks if geometry.stride == 1 and bins.maximum < 0 else window_ranks
-            steps.append((kernel, statistic, (bins, logarithms(dtype == torch.float64, entries))))
+        if not request.soft and entries <= ranks.MOST_ENTRIES and _has_spare_code(bins, request, geometry):
+            logs = ranks.logarithms(dtype == torch.float64, entries)
+            wide = ranks.SPAN // 2 if _uses_every_code(bins, request) else ranks.SPAN
+            if geometry.stride > 1 or bins.maximum >= 0:
+                steps.append(_Step(ranks.by_window, statistic, wide, Packed((bins, logs))))
+            elif _fits_a_byte(index, request):
+                small = _bins(index, outputs, request, 16), logs, np.empty(0, np.int8), 64
+                steps.append(_Step(ranks.sliding, statistic, wide, Packed(small)))
+            else:
+                steps.append(_Step(ranks.sliding, statistic, wide, Packed((bins, logs, np.empty(0, np.int16), 32))))
         elif request.soft and _can_match(bins, pairs, dtype):
-            steps.append((matches_forward, statistic, (bins,)))
+            steps.append(_Step(matches.backward if pulls else matches.forward, statistic, span, Packed(bins)))
+        elif pulls:
+            steps.append(_Step(histograms.backward, statistic, span, Packed(bins)))
         else:
-            scale = fixed_point_scale(entries, 8 * dtype.itemsize)
-            types = np.empty(0, np.float32 if is_narrow(dtype) else np.float64), np.empty(0, f"i{dtype.itemsize}")
-            steps.append((histogram_forward, statistic, (bins, 3 if request.soft else 1, scale, *types)))
+            scale = histograms.fixed_point_scale(entries, 8 * dtype.itemsize)
+            types = np.empty(0, np.float32 if is_narrow(statistic) else np.float64), np.empty(0, f"i{dtype.itemsize}")
+            steps.append(
+                _Step(histograms.forward, statistic, span, Packed((bins, 1 + 2 * request.soft, scale, *types)))
+            )
     return steps
 
 
-@lru_cache(maxsize=64)
-def _backward_steps(request: Request, geometry: Geometry, dtypes: tuple[torch.dtype, ...]) -> list[_Step]:
-    steps: list[_Step] = []
-    if len(recipes := tabulate_moments(request)[1]):
-        steps.append((moments_backward, MomentRecipe(*recipes[0]).output, (_summands(request, None),)))
-    for statistic, bins in _histograms(request).items():
-        matched = _can_match(bins, _most_pairs(geometry), dtypes[statistic])
-        steps.append((matches_backward if matched else histogram_backward, statistic, (bins,)))
-    return steps
+def _bins(index: Index, outputs: dict[str, int], request: Request, base: int) -> Bins:
+    """Describe a histogram. The joint one's codes have two digits of this base."""
+    if request.symmetric and index == "joint":  # the lower level, and then the gap
+        return Bins(Coding(base / 2, base / 2, 1 - base / 2), 1, base - 1, **outputs)
+    factors = {"joint": (base, 1, 0), "i": (1, 0, 0), "j": (0, 1, 0), "sum": (1, 1, 0), "difference": (0, 0, 1)}
+    return Bins(Coding(*map(float, factors[index])), 1 + (request.symmetric and index in ("i", "j")), 0, **outputs)
+
+
+def _fits_a_byte(index: Index, request: Request) -> bool:
+    """Return whether all codes, a joint histogram's in base 16, are below 255."""
+    return request.levels <= {"joint": 15 + request.symmetric, "sum": 128}.get(index, 255)
 
 
 def _most_pairs(geometry: Geometry) -> int:
@@ -133,7 +141,11 @@ def _most_pairs(geometry: Geometry) -> int:
 def _has_spare_code(bins: Bins, request: Request, geometry: Geometry) -> bool:
     """Return whether every tile leaves a 16-bit code unused, to stand for missing pairs."""
     small_tiles = not geometry.volume_window and geometry.window < 16 and geometry.stride <= 8
-    return small_tiles or request.levels < BYTE or bins.coding != _CODINGS["joint"]
+    return small_tiles or not _uses_every_code(bins, request)
+
+
+def _uses_every_code(bins: Bins, request: Request) -> bool:
+    return request.levels == bins.coding.own == BYTE
 
 
 def _can_match(bins: Bins, pairs: int, dtype: torch.dtype) -> bool:
@@ -141,7 +153,7 @@ def _can_match(bins: Bins, pairs: int, dtype: torch.dtype) -> bool:
     return in_three_classes and bins.maximum < 0 and pairs <= _MOST_MATCHED and dtype == torch.float32
 
 
-def _summands(request: Request, narrow_pixels: int | None) -> Summands:
+def _summands(request: Request, narrow_pixels: int | None) -> moments.Summands:
     (tables, units), recipes, levels = (
         summands_in_units(request, narrow_pixels),
         tabulate_moments(request)[1],
@@ -151,33 +163,39 @@ def _summands(request: Request, narrow_pixels: int | None) -> Summands:
     factors = ((levels + 1) / 2, (levels + 1) / 2, (1 - levels) / 2) if request.symmetric else (levels, 1, 0)
     coding = Coding(*(float(GROUP * factor) for factor in factors))
     rows = Rows(recipes, MomentRecipe)
-    return Summands(tables, len(tables), tables[0].size, units, coding, rows, len(recipes), request.soft or None)
+    return moments.Summands(
+        tables, len(tables), tables[0].size, units, coding, rows, len(recipes), request.soft or None
+    )
 
 
-def _histograms(request: Request) -> dict[int, Bins]:
-    """Return each histogram, under the number of one of its statistics."""
-    found = {}
-    for index, outputs in histogram_outputs(request).items():
-        if request.symmetric and index == "joint":  # the lower level in the upper byte, and then the gap
-            bins = Bins(Coding(BYTE / 2, BYTE / 2, 1 - BYTE / 2), 1, BYTE - 1, **outputs)
-        else:
-            bins = Bins(_CODINGS[index], 1 + (request.symmetric and index in ("i", "j")), 0, **outputs)
-        found[max(outputs.values())] = bins
-    return found
+@lru_cache(maxsize=128)
+def _rounds(
+    shape: tuple[int, ...], geometry: Geometry, span: int, threads: int, pulls: bool
+) -> list[tuple[Packed, int, int]]:
+    """Return, for each round, its tiles, their number, and how many in a row one thread must take."""
+    tiles = _cut(shape, geometry, span, threads)
+    if not pulls:
+        rounds, together = [tiles], 1
+    elif geometry.volume_window:
+        rounds, together = [np.moveaxis(tiles, -2, 0)], math.prod(tiles.shape[1:4])
+    else:  # neighbouring tiles add to the same pixels, so they run in different rounds
+        rounds, together = [tiles[:, :, down::2, across::2] for down, across in np.ndindex(2, 2)], tiles.shape[-2]
+    listed = [np.ascontiguousarray(part).reshape(-1, tiles.shape[-1]) for part in rounds if part.size]
+    return [(Packed(Rows(part, WindowTile)), len(part), together) for part in listed]
 
 
-@lru_cache(maxsize=64)
-def _cut(shape: tuple[int, ...], geometry: Geometry, soft: bool) -> Array:
+def _cut(shape: tuple[int, ...], geometry: Geometry, span: int, threads: int) -> Array:
     """Return the fields of every ``WindowTile``: (planes, slices, down, across, offsets, fields)."""
     # A picture is a volume of one slice.
     planes, stride, (depth, height, width) = shape[0], geometry.stride, (1, *shape[1:])[-3:]
     out_depth, out_height, out_width = (1, *(geometry.windows(size, k) for k, size in enumerate(shape[1:])))[-3:]
     thick, high, wide = (1, *geometry.sides)[-3:]
     offsets = np.array([(0, *offset)[-3:] for offset in geometry.offsets])
-    # A tile's entries should stay in the cache, and a soft pair's take nine times the room.
-    side = max(32, (SPAN // 2 if soft and stride == 1 else SPAN) // stride // 32 * 32)
-    # Taller tiles repay the start-up of a large window; equal ones share out evenly.
-    bands = -(-out_height // max(1, (128 if high < 16 else 256) // stride))
+    side = max(32, span // stride // 32 * 32)
+    # Taller tiles repay the start-up of a large window, lower ones feed more threads, and equal ones share out evenly.
+    columns_of_tiles = planes * out_depth * len(offsets) * -(-out_width // side)
+    lines = min(128 if high < 16 else 256, max(32, 4 * high, out_height * stride * columns_of_tiles // (2 * threads)))
+    bands = -(-out_height // max(1, lines // stride))
     tall = -(-out_height // bands)
     plane, z, y, x, offset = np.ix_(
         range(planes), range(out_depth), range(0, out_height, tall), range(0, out_width, side), range(len(offsets))

@@ -4,6 +4,7 @@
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import torch
@@ -12,7 +13,7 @@ from torch import Tensor
 from glcmnet.kernels.cpu.compiling import inlined
 from glcmnet.kernels.cpu.lanes import WIDE, Lanes, floor, maximum, minimum, rint, store, where, zeros
 from glcmnet.kernels.cpu.memory import Pointer, allocate, gather, load_some, release, store_some
-from glcmnet.kernels.cpu.tasks import Kernel
+from glcmnet.kernels.cpu.tasks import Kernel, Packed
 from glcmnet.kernels.statistics import INVALID, Binning
 
 _TASK = 1 << 15
@@ -37,10 +38,9 @@ class Frame(NamedTuple):
 
 def forward(planes: Tensor, edges: Tensor | None, binning: Binning, padding: tuple[int, ...]) -> Tensor:
     """Return the padded levels of contiguous planes (N, planes, [depth,] height, width)."""
-    frame, tasks = _frame(planes.shape, padding)
-    padded = frame.padded_depth, frame.padded_height, frame.padded_width
-    levels = planes.new_empty(*planes.shape[:2], *padded[5 - planes.ndim :])
-    _forward.run(tasks, frame, binning, planes, edges, levels)
+    settings, tasks, shape = _plan(planes.shape, binning, padding)
+    levels = planes.new_empty(shape)
+    _forward.run(tasks, settings, planes, edges, levels)
     return levels
 
 
@@ -48,19 +48,21 @@ def backward(
     grad: Tensor, planes: Tensor, edges: Tensor | None, binning: Binning, padding: tuple[int, ...]
 ) -> tuple[Tensor, Tensor | None]:
     """Return the gradients of the planes and the edges, given that of soft levels."""
-    frame, tasks = _frame(planes.shape, padding)
+    settings, tasks, _ = _plan(planes.shape, binning, padding)
     of_planes = torch.empty_like(planes)
     of_edges = torch.zeros(tasks, binning.levels + 1, dtype=torch.float64)
-    _backward.run(tasks, frame, binning, planes, edges, grad.contiguous(), of_planes, of_edges)
+    _backward.run(tasks, settings, planes, edges, grad.contiguous(), of_planes, of_edges)
     return of_planes, None if edges is None else of_edges.sum(0).to(edges.dtype)
 
 
-def _frame(shape: tuple[int, ...], padding: tuple[int, ...]) -> tuple[Frame, int]:
-    """Return the frame, and the number of tasks."""
+@lru_cache(maxsize=64)
+def _plan(shape: tuple[int, ...], binning: Binning, padding: tuple[int, ...]) -> tuple[Packed, int, tuple[int, ...]]:
+    """Return the frame with the binning, the number of tasks, and the shape of the padded planes."""
     (depth, height, width), (left, right, top, bottom, front, back) = (1, *shape[2:])[-3:], (*padding, 0, 0)[:6]
     padded = front + depth + back, top + height + bottom, left + width + right
     lines, per_task = shape[0] * shape[1] * math.prod(padded[:2]), -(-_TASK // padded[2])
-    return Frame(depth, height, width, front, top, left, *padded, lines, per_task), -(-lines // per_task)
+    frame = Frame(depth, height, width, front, top, left, *padded, lines, per_task)
+    return Packed((frame, binning)), -(-lines // per_task), (*shape[:2], *padded[5 - len(shape) :])
 
 
 @inlined
@@ -102,7 +104,7 @@ def _ramp(position: Lanes, binning: Binning) -> tuple[Lanes, Lanes]:
 
 @Kernel
 def _forward(number: int, job: Pointer) -> None:
-    frame, binning, planes, edges, levels = job[0]
+    (frame, binning), planes, edges, levels = job[0]
     for line in range(number * frame.lines_per_task, min((number + 1) * frame.lines_per_task, frame.lines)):
         source, out = _source(frame, line), levels + line * frame.padded_width
         width, x = frame.width if source >= 0 else 0, 0
@@ -122,7 +124,7 @@ def _forward(number: int, job: Pointer) -> None:
 
 @Kernel
 def _backward(number: int, job: Pointer) -> None:
-    frame, binning, planes, edges, grad, of_planes, of_edges = job[0]
+    (frame, binning), planes, edges, grad, of_planes, of_edges = job[0]
     own, lanes = of_edges + number * (binning.levels + 1), allocate(3 * WIDE, planes)
     for line in range(number * frame.lines_per_task, min((number + 1) * frame.lines_per_task, frame.lines)):
         source, upstream = _source(frame, line), grad + line * frame.padded_width + frame.left

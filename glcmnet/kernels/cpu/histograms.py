@@ -227,9 +227,9 @@ def fixed_point_scale(most: int, bits: int) -> float:
 
 
 @Kernel
-def histogram_forward(number: int, job: Pointer) -> None:
+def forward(number: int, job: Pointer) -> None:
     """Write the summaries of one histogram. Two empty arrays give the types of its counts and of Σc·log c."""
-    planes, bins, parts, scale, count_type, term_type = job[0]
+    planes, (bins, parts, scale, count_type, term_type), _ = job[0]
     tile = planes.tiles[number]
     layout, strip = _read_tile(planes, tile, bins, parts, count_type)
     counts = strip.counts
@@ -281,7 +281,7 @@ def _upstream(planes: Planes, tile: WindowTile, statistic: int, y: int, x: int) 
 
 
 @Kernel
-def histogram_backward(number: int, job: Pointer) -> None:
+def backward(number: int, job: Pointer) -> None:
     """Add one histogram's part to the gradients of a tile's levels.
 
     Each bin keeps the integral, over window rows so far, of upstream gradient × the summaries' slope at its count,

@@ -17,7 +17,8 @@ its lanes, and exists only inside compiled code:
 
 What it offers:
 
-- Making vectors: ``load`` and ``zeros`` give ``WIDE`` lanes, ``load8`` gives 8, ``load32`` and ``zeros32`` give 32.
+- Making vectors: ``load`` and ``zeros`` give ``WIDE`` lanes, ``load8`` gives 8, ``load32`` and ``zeros32`` give 32,
+  and ``load_line`` gives as many as fill 64 bytes.
 - Lane by lane: ``+ - * / & >> > >= ==``, ``abs``, ``where``, ``minimum``, ``maximum``, ``floor``, ``rint``, ``fma``,
   ``convert`` and ``reinterpret``. A plain number stands for a vector full of it.
 - Reading vectors: ``store``, ``lane`` and ``total``.
@@ -121,11 +122,11 @@ def pointer_to(context: Any, builder: Any, kind: Any, array: Any, index: Any, ve
     return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
 
 
-def _loader(width: int) -> Any:
+def _loader(width: int | None) -> Any:
     @intrinsic
     def load(_: Any, array: Any, index: Any) -> Any:
         """Return the vector at a flat index of a contiguous array. Bounds are not checked."""
-        kind = VectorType(array.dtype, width)
+        kind = VectorType(array.dtype, width or 512 // array.dtype.bitwidth)
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             pointer = pointer_to(context, builder, array, values[0], values[1], context.get_value_type(kind))
@@ -136,7 +137,7 @@ def _loader(width: int) -> Any:
     return load
 
 
-load, load8, load32 = _loader(WIDE), _loader(8), _loader(32)
+load, load8, load32, load_line = _loader(WIDE), _loader(8), _loader(32), _loader(None)
 
 
 @intrinsic

@@ -1,10 +1,10 @@
-"""Counting and looking up in 32 lanes of 16 bits: with x86's own instructions, or portably elsewhere."""
+"""Counting and looking up in lanes of small integers: with x86's own instructions, or portably elsewhere."""
 
 from typing import Any
 
 from llvmlite import ir
 
-from glcmnet.kernels.cpu.lanes import CPU_FEATURES, I8, I32, WIDE, call_llvm, intrinsic, pointer_to, shuffle
+from glcmnet.kernels.cpu.lanes import CPU_FEATURES, I8, I32, WIDE, call_llvm, intrinsic, llvm_name, pointer_to, shuffle
 
 
 def _pick_bytes(builder: Any, table: Any, index: Any) -> Any:
@@ -33,7 +33,7 @@ def count_where(_: Any, condition: Any, counts: Any) -> Any:
         if WIDE == 8:
             return builder.sub(values[1], builder.sext(values[0], kind))
         # AVX-512 has one masked instruction for this. LLVM would make a plain addition of 1 into two.
-        more = call_llvm(builder, "llvm.sadd.sat.v32i16", kind, [values[1], kind([1] * 32)])
+        more = call_llvm(builder, f"llvm.sadd.sat.{llvm_name(counts)}", kind, [values[1], kind([1] * counts.width)])
         return builder.select(values[0], more, values[1])
 
     return counts(condition, counts), emit

@@ -207,9 +207,9 @@ def _sum_class(
 
 
 @Kernel
-def matches_forward(number: int, job: Pointer) -> None:
+def forward(number: int, job: Pointer) -> None:
     """Write Σp² and the entropy of the joint histogram or that of the sums."""
-    planes, bins = job[0]
+    planes, bins, _ = job[0]
     tile = planes.tiles[number]
     layout, scratch = _read_tile(planes, tile, bins)
     sums = allocate(2 * WIDE * tile.height, planes.first)
@@ -266,7 +266,7 @@ def _pull_class(
 
 
 @Kernel
-def matches_backward(number: int, job: Pointer) -> None:
+def backward(number: int, job: Pointer) -> None:
     """Add the part of Σp² and the entropy to the gradients of a tile's levels."""
     planes, bins, grads = job[0]
     tile = planes.tiles[number]

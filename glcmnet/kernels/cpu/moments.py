@@ -36,7 +36,6 @@ from glcmnet.kernels.cpu.memory import (
     store_some,
 )
 from glcmnet.kernels.cpu.pairs import (
-    SPAN,
     Coding,
     Planes,
     WindowTile,
@@ -49,6 +48,9 @@ from glcmnet.kernels.cpu.pairs import (
 )
 from glcmnet.kernels.cpu.tasks import Kernel
 from glcmnet.kernels.tables import GROUP, MomentRecipe
+
+SPAN = 256
+"""The most windows in a row of a tile, and the pitch of per-window scratch."""
 
 
 class Summands(NamedTuple):
@@ -138,7 +140,11 @@ def _advance(
     gone, gone_end = (gone * lines * pitch, (gone + changed) * lines * pitch) if y else (0, 0)
     for group in range(summands.groups):
         table, column_sums = summands.tables + group * summands.group_size, scratch.column_sums + group * GROUP * pitch
-        for x in range(0, tile.columns, 4):
+        usual = soft is None and y > 0 and end - begin == pitch  # one line joins and one leaves, with no inner loop
+        for x in range(0, tile.columns if usual else 0, 4):
+            change = four_groups(table, cells + begin + x) - four_groups(table, cells + gone + x)
+            store(column_sums, GROUP * x, load32(column_sums, GROUP * x) + change)
+        for x in range(0, 0 if usual else tile.columns, 4):
             total, entry = load32(column_sums, GROUP * x), begin
             while entry < end:
                 found = four_groups(table, cells + entry + x)
@@ -192,11 +198,11 @@ def _invert_counts(sums: Pointer, units: Pointer, width: int, inverses: Pointer)
 
 
 @Kernel
-def moments_forward(number: int, job: Pointer) -> None:
+def forward(number: int, job: Pointer) -> None:
     """Write the means and moments of a tile."""
-    planes, summands = job[0]
+    planes, summands, _ = job[0]
     tile, units = planes.tiles[number], summands.units
-    scratch, pitch, _ = _new_scratch(tile, summands)
+    scratch, pitch, _lines = _new_scratch(tile, summands)
     sums, inverses = scratch.sums, allocate(SPAN, np.float64)
     for y in range(tile.height):
         _advance(planes, tile, summands, y, scratch, pitch, summands.soft)
@@ -263,7 +269,7 @@ def _sum_gradients(
 
 
 @Kernel
-def moments_backward(number: int, job: Pointer) -> None:
+def backward(number: int, job: Pointer) -> None:
     """Add the means' and moments' part to the gradients of a tile's levels.
 
     A pair gets the sum of the gradients of the windows that hold it. That is a sliding box sum too.

@@ -24,8 +24,6 @@ from glcmnet.kernels.cpu.lanes import (
 )
 from glcmnet.kernels.cpu.memory import Pointer, at_address, load_every, load_some, store_some
 
-SPAN = 256
-"""The most windows in a row of a tile, and the pitch of per-window scratch."""
 BYTE = 256
 """A joint histogram's codes hold one level, or the gap between the two, in each of two bytes."""
 

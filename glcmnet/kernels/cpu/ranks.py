@@ -1,7 +1,7 @@
 """Σp², entropy and max p of small hard windows, with no histogram at all.
 
 When an entry joins or leaves a window, Σc² and Σc·log c change by a function of its rank: the number of equal entries
-that stay. Ranks come from comparing 32 codes at a time, at a cost that grows with the window but not with the levels.
+that stay. Ranks come from comparing a line of 32 or 64 codes at a time, at a cost that grows with the window but not with the levels.
 
 With stride 1, windows slide down one line of entries at a time, and neighbours share their comparisons. With a larger
 stride, or for max p, which cannot slide, each window starts empty and all its entries join it.
@@ -19,6 +19,7 @@ from glcmnet.kernels.cpu.lanes import (
     convert,
     fma,
     load32,
+    load_line,
     maximum,
     minimum,
     prefetch,
@@ -30,13 +31,17 @@ from glcmnet.kernels.cpu.lanes import (
 )
 from glcmnet.kernels.cpu.lookup import count_where, lookup64
 from glcmnet.kernels.cpu.memory import Pointer, allocate, clear, release, store_some
-from glcmnet.kernels.cpu.pairs import SPAN, Bins, Planes, WindowTile, code_of, map_row, read_levels
+from glcmnet.kernels.cpu.pairs import Bins, Planes, WindowTile, code_of, map_row, read_levels
 from glcmnet.kernels.cpu.tasks import Kernel
 
 MOST_ENTRIES = 127
 """In a window. Their sums then fit 16 bits."""
+SPAN = 512
+"""The most windows in a row of a tile."""
 
 _LANES = 32
+_NO_PAIR = 0xFF00
+"""As a cell, this is the jump from level 255 to level 0, which few tiles hold."""
 _TABLE = 64
 """The entries that one look-up reaches."""
 _BASE = 2**9
@@ -112,32 +117,35 @@ def _read_codes(
 
 
 @inlined
-def _rank_lines(tile: WindowTile, new: Pointer, kept: int, pitch: int, prefix: Pointer, ranks: Pointer) -> None:
+def _rank_lines(
+    tile: WindowTile, new: Pointer, kept: int, pitch: int, prefix: Pointer, ranks: Pointer, lanes: int
+) -> None:
     """Rank the entries of the line that joins and of the line that leaves, between which ``kept`` lines stay.
 
     ``ranks[k, leaves, x]`` is the rank of the entry in column x when it is a window's k-th.
     """
     reach, old = tile.box_columns - 1, new + -(kept + 1) * pitch
-    for x in range(0, tile.columns, _LANES):
-        joining, leaving = load32(new, x), load32(old, x)
-        like_new = like_old = zeros32(new)
+    none = load_line(prefix, 0)  # zeros, which the compiler must not know: see count_where
+    for x in range(0, tile.columns, lanes):
+        joining, leaving = load_line(new, x), load_line(old, x)
+        like_new = like_old = none
         for shift in range(2 * reach + 1):
-            more_new = more_old = zeros32(new)
+            more_new = more_old = none
             near = old + x + shift + -reach
             for _ in range(kept):
                 near = near + pitch
-                more_new = count_where(load32(near, 0) == joining, more_new)
-                more_old = count_where(load32(near, 0) == leaving, more_old)
+                more_new = count_where(load_line(near, 0) == joining, more_new)
+                more_old = count_where(load_line(near, 0) == leaving, more_old)
             like_new, like_old = like_new + more_new, like_old + more_old
-            store(prefix, _LANES * (2 * shift + 2), like_new)
-            store(prefix, _LANES * (2 * shift + 3), like_old)
-        like_new = like_old = zeros32(new)  # now those further left in the line itself
+            store(prefix, lanes * (2 * shift + 2), like_new)
+            store(prefix, lanes * (2 * shift + 3), like_old)
+        like_new = like_old = none  # now those further left in the line itself
         for k in range(reach + 1):
-            last, first = prefix + 2 * _LANES * (2 * reach + 1 - k), prefix + 2 * _LANES * (reach - k)
-            store(ranks, 2 * k * pitch + x, load32(last, 0) - load32(first, 0) + like_new)
-            store(ranks, (2 * k + 1) * pitch + x, load32(last, _LANES) - load32(first, _LANES) + like_old)
-            like_new = count_where(load32(new, x - k - 1) == joining, like_new)
-            like_old = count_where(load32(old, x - k - 1) == leaving, like_old)
+            last, first = prefix + 2 * lanes * (2 * reach + 1 - k), prefix + 2 * lanes * (reach - k)
+            store(ranks, 2 * k * pitch + x, load_line(last, 0) - load_line(first, 0) + like_new)
+            store(ranks, (2 * k + 1) * pitch + x, load_line(last, lanes) - load_line(first, lanes) + like_old)
+            like_new = count_where(load_line(new, x - k - 1) == joining, like_new)
+            like_old = count_where(load_line(old, x - k - 1) == leaving, like_old)
 
 
 @inlined
@@ -166,8 +174,8 @@ def _accumulate(
     for digit in range(0, logs.digits, 2):
         high, low, table = zeros32(sums), zeros32(sums), logs.steps + digit * 2 * _TABLE
         for k in range(count):
-            share = load32(halves, k * step)
-            rank = where(share > 0, load32(ranks, k * rank_step), 0)
+            share = convert(load32(halves, k * step), sums)
+            rank = where(share > 0, convert(load32(ranks, k * rank_step), sums), 0)
             high += _look_up(table, rank, logs.large)
             low += _look_up(table + 2 * _TABLE, rank, logs.large)
             if digit == 0:
@@ -195,13 +203,18 @@ def _information(logs: Logarithms, sums: Pointer, like: Lanes) -> Lanes:
 
 
 @inlined
-def _read_tile(planes: Planes, tile: WindowTile, bins: Bins) -> tuple[Pointer, Pointer, Pointer, int]:
-    """Return the scratch to release, the codes and halves in it, and the length of their lines."""
-    pitch = (tile.width + tile.box_columns + 2 * _LANES - 1) & -_LANES
+def _read_tile(
+    planes: Planes, tile: WindowTile, bins: Bins, like: Pointer, no_pair: int
+) -> tuple[Pointer, Pointer, Pointer, int]:
+    """Return the scratch to release, the codes and halves in it, and the length of their lines.
+
+    ``no_pair`` is the first code to try for missing pairs.
+    """
+    pitch = (tile.width + tile.box_columns + 127) & -64
     size = (tile.rows * tile.slices * bins.views * min(tile.stride, tile.box_columns) + 2) * pitch
-    stored = allocate(2 * size + 2 * pitch, np.int16)
+    stored = allocate(2 * size + 2 * pitch, like)
     codes, halves = stored + 2 * pitch, stored + size + 2 * pitch  # comparisons reach above and to the left
-    no_pair, done = 0xFF00, False  # as a cell, the jump from level 255 to 0
+    done = False
     while not done:  # the caller has made sure that some code is unused
         done, no_pair = _read_codes(planes, tile, bins, no_pair, codes, halves, pitch), (no_pair + 40503) & 0xFFFF
     return stored, codes, halves, pitch
@@ -227,24 +240,24 @@ def _write_sums(planes: Planes, tile: WindowTile, bins: Bins, logs: Logarithms, 
 
 
 @Kernel
-def sliding_ranks(number: int, job: Pointer) -> None:
-    """Write Σp² and the entropy of one histogram, with stride 1."""
-    planes, bins, logs = job[0]
+def sliding(number: int, job: Pointer) -> None:
+    """Write Σp² and the entropy of one histogram, with stride 1. Codes have 16 bits, or 8 if those are enough."""
+    planes, (bins, logs, code_type, lanes), _ = job[0]
     tile = planes.tiles[number]
-    stored, codes, halves, pitch = _read_tile(planes, tile, bins)
+    stored, codes, halves, pitch = _read_tile(planes, tile, bins, code_type, _NO_PAIR if lanes == 32 else 0xFF)
     columns, lines = tile.box_columns, tile.slices * bins.views
-    prefix, ranks = allocate(4 * columns * _LANES, np.int16), allocate(2 * columns * pitch, np.int16)
+    prefix, ranks = allocate(4 * columns * lanes, codes), allocate(2 * columns * pitch, codes)
     sums = allocate(_DIGITS + logs.digits * SPAN, np.int16)
-    clear(prefix, 2 * _LANES)
+    clear(prefix, 2 * lanes)
     clear(sums, _DIGITS + logs.digits * SPAN)
     for row in range(tile.rows):
         for line in range(row * lines, (row + 1) * lines):
             gone = line - tile.box_rows * lines
             kept = min(line, line - gone - 1)
             if kept == 6:  # a constant lets the compiler unroll the default window's inner loop
-                _rank_lines(tile, codes + line * pitch, 6, pitch, prefix, ranks)
+                _rank_lines(tile, codes + line * pitch, 6, pitch, prefix, ranks, lanes)
             else:
-                _rank_lines(tile, codes + line * pitch, kept, pitch, prefix, ranks)
+                _rank_lines(tile, codes + line * pitch, kept, pitch, prefix, ranks, lanes)
             for leaves in range(1 if gone < 0 else 2):
                 shares, own = halves + (gone if leaves else line) * pitch, ranks + leaves * pitch
                 for x in range(0, tile.width, _LANES):
@@ -255,11 +268,11 @@ def sliding_ranks(number: int, job: Pointer) -> None:
 
 
 @Kernel
-def window_ranks(number: int, job: Pointer) -> None:
+def by_window(number: int, job: Pointer) -> None:
     """Write any summaries of one histogram, with any stride."""
-    planes, bins, logs = job[0]
+    planes, (bins, logs), _ = job[0]
     tile = planes.tiles[number]
-    stored, codes, halves, pitch = _read_tile(planes, tile, bins)
+    stored, codes, halves, pitch = _read_tile(planes, tile, bins, logs.steps, _NO_PAIR)
     stride, phases = tile.stride, min(tile.stride, tile.box_columns)
     count, line_pitch = tile.box_rows * tile.slices * tile.box_columns * bins.views, phases * bins.views * pitch
     places, sums = allocate(count, np.int64), allocate(_DIGITS + logs.digits * SPAN, np.int16)
@@ -271,8 +284,9 @@ def window_ranks(number: int, job: Pointer) -> None:
                 places[entry] = line * line_pitch + (column % stride * bins.views + view) * pitch + column // stride
                 entry += 1
     for y in range(tile.height):
-        clear(sums, _DIGITS + logs.digits * SPAN)
         for x in range(0, tile.width, _LANES):
+            for row in range(0, _DIGITS + logs.digits * SPAN, SPAN):
+                store(sums, row + x, zeros32(sums))
             start = y * stride * tile.slices * line_pitch + x
             for entry in range(count):
                 store(listed, entry * _LANES, load32(codes, start + places[entry]))

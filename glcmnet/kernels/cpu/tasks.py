@@ -6,6 +6,7 @@ that lasts a millisecond.
 """
 
 import struct
+from array import array
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -17,7 +18,6 @@ from llvmlite import ir
 from numba import types
 from torch import Tensor
 
-from glcmnet.arrays import Array
 from glcmnet.kernels.cpu.compiling import KernelCompiler
 from glcmnet.kernels.cpu.lanes import intrinsic
 from glcmnet.kernels.cpu.memory import Pointer
@@ -31,8 +31,25 @@ _HEADER, _QUEUE = 4, 8
 class Rows(NamedTuple):
     """A table of int64, which a kernel sees as a pointer to named tuples of the class ``columns``."""
 
-    values: Array
+    values: Any
     columns: Any
+
+
+class Packed:
+    """An argument that many calls share, and that is turned into a kernel's words only once."""
+
+    def __init__(self, value: Any) -> None:
+        self.value, self.words = value, list[int]()  # the value keeps alive what the words point to
+        self.key = _short_key(_pack(value, self.words))
+
+
+_LONG_KEYS: dict[object, Any] = {}
+
+
+@cache
+def _short_key(key: Any) -> object:
+    _LONG_KEYS[short := object()] = key
+    return short
 
 
 class Kernel:
@@ -51,13 +68,16 @@ class Kernel:
         schedule = [kernel.address, together, threads, _HEADER + _QUEUE * threads]
         for thread in range(threads):
             schedule += runs * thread // threads, runs * (thread + 1) // threads, *[0] * (_QUEUE - 2)
-        packed = bytearray(struct.pack(f"{len(schedule) + len(words)}q", *schedule, *words))
-        parallel_for(threads, _worker().address, np.frombuffer(packed).ctypes.data)
+        packed = array("q", schedule + words)
+        parallel_for(threads, _worker().address, packed.buffer_info()[0])
 
 
 def _pack(value: Any, words: list[int]) -> Any:
     """Append a value as the 64-bit words that a kernel reads, and return a key to its type."""
     kind = type(value)
+    if kind is Packed:
+        words += value.words
+        return value.key
     if kind is int or kind is bool or value is None:
         words.append(value or 0)
         return None if value is None else int
@@ -65,7 +85,7 @@ def _pack(value: Any, words: list[int]) -> Any:
         words.append(struct.unpack("q", struct.pack("d", value))[0])
         return float
     if kind is Rows:
-        words.append(value.values.ctypes.data)
+        words.append(value.values.buffer_info()[0] if type(value.values) is array else value.values.ctypes.data)
         return Rows, value.columns
     if isinstance(value, tuple):
         return kind, *[_pack(field, words) for field in value]
@@ -74,6 +94,7 @@ def _pack(value: Any, words: list[int]) -> Any:
 
 
 def _numba_type(key: Any) -> Any:
+    key = _LONG_KEYS.get(key, key)
     if isinstance(key, (torch.dtype, np.dtype)):
         return types.CPointer(numba.from_dtype(np.dtype(str(key).removeprefix("torch."))))
     if not isinstance(key, tuple):
