@@ -1,7 +1,8 @@
 """Σp², entropy and max p of small hard windows, with no histogram at all.
 
 When an entry joins or leaves a window, Σc² and Σc·log c change by a function of its rank: the number of equal entries
-that stay. Ranks come from comparing a line of 32 or 64 codes at a time, at a cost that grows with the window but not with the levels.
+that stay. Ranks come from comparing 32 or 64 codes at a time. The cost grows with the window, but is bounded whatever
+the levels.
 
 With stride 1, windows slide down one line of entries at a time, and neighbours share their comparisons. With a larger
 stride, or for max p, which cannot slide, each window starts empty and all its entries join it.
