@@ -65,19 +65,18 @@ def with_backward(layer, images):
     return lambda: torch.autograd.grad(layer(images), images, upstream)
 
 
-def training_steps(encoder, shape, device, bf16, others=None):
-    """Return a job for each source of maps, and for any other models: one Adam step on crops of a photograph."""
+def training_steps(encoder, shape, device, bf16):
+    """Return a job for each source of maps: one Adam step on crops of a photograph."""
     images = photograph(shape[2], colour=True).to(device).repeat(shape[0], 1, 1, 1)
     labels = (images[:, 0] > 0.5).long()
     network = partial(glcmnet.GLCMNet, 2, encoder=encoder, pretrained=False)
     hard, learned = glcmnet.GLCM(mode="hard"), glcmnet.GLCM(planes="learned", in_channels=3, learn_bins=True)
     models = {"none": network(None), "precomputed": network(hard, precomputed=True), "hard": network(hard)}
+    models["learned"] = network(learned)
 
     def job(model, with_maps):
         model.to(device, memory_format=torch.channels_last)
         batch = torch.cat([images, hard(images)], dim=1) if with_maps else images
-        if not isinstance(model, glcmnet.GLCMNet):  # which changes the layout itself
-            batch = batch.contiguous(memory_format=torch.channels_last)
         optimizer = torch.optim.Adam(model.parameters(), fused=True)
 
         def step():
@@ -89,7 +88,6 @@ def training_steps(encoder, shape, device, bf16, others=None):
 
         return step
 
-    models |= {"learned": network(learned), **(others or {})}
     return {name: job(model, name == "precomputed") for name, model in models.items()}
 
 

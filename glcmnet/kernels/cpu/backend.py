@@ -197,9 +197,10 @@ def _cut(shape: tuple[int, ...], geometry: Geometry, span: int, threads: int) ->
     lines = min(128 if high < 16 else 256, max(32, 4 * high, out_height * stride * columns_of_tiles // (2 * threads)))
     bands = -(-out_height // max(1, lines // stride))
     tall = -(-out_height // bands)
-    plane, z, y, x, offset = np.ix_(
+    grid: Any = np.ix_(
         range(planes), range(out_depth), range(0, out_height, tall), range(0, out_width, side), range(len(offsets))
     )
+    plane, z, y, x, offset = grid
     deeper, down, right = offsets.T[:, offset]
     tile_height: Any = np.minimum(tall, out_height - y)
     tile_width: Any = np.minimum(side, out_width - x)

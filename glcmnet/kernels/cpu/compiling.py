@@ -1,4 +1,4 @@
-"""Two shortcuts through Numba's compiler, which together halve the first call on a new machine.
+"""Two shortcuts through Numba's compiler, which shorten the first call on a new machine.
 
 Numba optimises every helper and makes machine code of it, only to do both again in each caller. It also unrolls loops
 that run six times. The methods replaced here are private: should Numba rename them, compiling is merely slower.
@@ -42,7 +42,7 @@ class _KernelLibrary(JITCodeLibrary):
         inliner.add_always_inliner_pass()
         inliner.add_global_dead_code_eliminate_pass()
         inliner.run(self._final_module, self.codegen._pass_builder())
-        for _ in range(2):
+        for _ in range(2):  # the first round makes loop counts constant, and the second tidies what it unrolled
             JITCodeLibrary._optimize_functions(self, self._final_module)
 
 
@@ -59,9 +59,10 @@ def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Make a helper that is compiled into each kernel that calls it. It must not allocate arrays."""
 
     def resolve(typing: Any, *kinds: Any) -> Any:
-        flags, target = compiler.Flags(), cpu_target.target_context
+        flags: Any = compiler.Flags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
         flags.error_model, flags.nrt = "numpy", False
+        target = cpu_target.target_context
         library = _HelperLibrary(target.codegen(), function.__name__)
         result = compiler.compile_extra(typing, target, function, kinds, None, flags, {}, library)
 

@@ -37,7 +37,7 @@ def log2(values: Lanes) -> Lanes:
     raise TypeError("log2 takes vectors, which exist in compiled code only")
 
 
-@overload(log2, jit_options={"forceinline": True, "no_cpython_wrapper": True}, strict=False)
+@overload(log2, jit_options={"forceinline": True}, strict=False)
 def _log2(values: Any) -> Callable[[Lanes], Lanes]:
     return _series(values.dtype.name, {32: 7, 64: 19}[values.dtype.bitwidth])
 

@@ -32,7 +32,8 @@ def count_where(_: Any, condition: Any, counts: Any) -> Any:
         kind = values[1].type
         if WIDE == 8:
             return builder.sub(values[1], builder.sext(values[0], kind))
-        # AVX-512 has one masked instruction for this. LLVM would make a plain addition of 1 into two.
+        # AVX-512 has one masked instruction for this. LLVM would make a plain addition of 1 into two, and so it
+        # does this saturating one where it knows the counts to be small.
         more = call_llvm(builder, f"llvm.sadd.sat.{llvm_name(counts)}", kind, [values[1], kind([1] * counts.width)])
         return builder.select(values[0], more, values[1])
 

@@ -115,7 +115,7 @@ def _load_first(context: Any, builder: Any, pointer: Any, count: Any, kind: Vect
 def load_some(_: Any, pointer: Any, count: Any) -> Any:
     """Return ``WIDE`` lanes, of which only the first ``count`` are read. The others are 0."""
     kind = VectorType(pointer.dtype, WIDE)
-    return kind(pointer, types.intp), lambda context, builder, s, values: _load_first(context, builder, *values, kind)
+    return kind(pointer, types.intp), lambda c, builder, s, values: _load_first(c, builder, values[0], values[1], kind)
 
 
 @intrinsic
@@ -184,7 +184,9 @@ def gather(_: Any, table: Any, indices: Any) -> Any:
 
 def _joined(builder: Any, parts: list[Any]) -> Any:
     while len(parts) > 1:
-        parts = [shuffle(builder, *parts[k : k + 2], range(2 * parts[0].type.count)) for k in range(0, len(parts), 2)]
+        parts = [
+            shuffle(builder, parts[k], parts[k + 1], range(2 * parts[0].type.count)) for k in range(0, len(parts), 2)
+        ]
     return parts[0]
 
 

@@ -1,4 +1,4 @@
-"""What every CPU kernel uses: compiling, caching and aligned scratch."""
+"""Compiling and caching kernels that work on arrays. Those that work on pointers start from ``tasks.py``."""
 
 import inspect
 import zlib
@@ -49,7 +49,7 @@ def compiled[Function: Callable[..., Any]](function: Function) -> Function:
 
 
 def inlined[Function: Callable[..., Any]](function: Function) -> Function:
-    """Compile a helper of inner loops. It counts no references, so it must not allocate."""
+    """Compile a helper of inner loops over arrays. It counts no references, so it must not allocate."""
     return cast(Function, _njit(function, forceinline=True, _nrt=False, **_INTERNAL))
 
 
