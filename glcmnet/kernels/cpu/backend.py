@@ -19,7 +19,7 @@ from glcmnet.kernels.tables import GROUP, MomentRecipe, histogram_outputs, summa
 
 _EXACT_IN_FLOAT32 = 45**2
 """The pixels of the largest window whose squared counts, in halves and counted both ways, fit 24 bits."""
-_MOST_MATCHED = 72
+_MOST_MATCHED = 49
 """The most soft pairs in a window for which comparing them is faster than a histogram."""
 
 

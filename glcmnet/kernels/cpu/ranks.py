@@ -255,8 +255,10 @@ def sliding(number: int, job: Pointer) -> None:
         for line in range(row * lines, (row + 1) * lines):
             gone = line - tile.box_rows * lines
             kept = min(line, line - gone - 1)
-            if kept == 6:  # a constant lets the compiler unroll the default window's inner loop
+            if kept == 6:  # a constant lets the compiler unroll the default window's inner loop, for any offset
                 _rank_lines(tile, codes + line * pitch, 6, pitch, prefix, ranks, lanes)
+            elif kept == 5:
+                _rank_lines(tile, codes + line * pitch, 5, pitch, prefix, ranks, lanes)
             else:
                 _rank_lines(tile, codes + line * pitch, kept, pitch, prefix, ranks, lanes)
             for leaves in range(1 if gone < 0 else 2):
