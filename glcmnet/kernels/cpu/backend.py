@@ -12,6 +12,7 @@ from torch import Tensor
 
 from glcmnet.arrays import Array
 from glcmnet.kernels.cpu import histograms, matches, moments, ranks
+from glcmnet.kernels.cpu.lanes import WIDE
 from glcmnet.kernels.cpu.pairs import BYTE, Bins, Coding, Gradients, MapLayout, Planes, WindowTile
 from glcmnet.kernels.cpu.tasks import Kernel, Packed, Rows
 from glcmnet.kernels.statistics import Geometry, Index, Request
@@ -108,7 +109,12 @@ def _steps(request: Request, geometry: Geometry, dtypes: tuple[torch.dtype, ...]
                 steps.append(_Step(ranks.sliding, statistic, wide, Packed(small)))
             else:
                 steps.append(_Step(ranks.sliding, statistic, wide, Packed((bins, logs, np.empty(0, np.int16), 32))))
-        elif request.soft and _can_match(bins, pairs, dtype):
+        elif (
+            request.soft
+            and _can_match(bins, pairs, dtype)
+            and (WIDE == 16 or request.levels > 64 or geometry.stride > 1)
+        ):
+            # With AVX2's narrower vectors, a histogram of few levels is faster.
             steps.append(_Step(matches.backward if pulls else matches.forward, statistic, span, Packed(bins)))
         elif pulls:
             steps.append(_Step(histograms.backward, statistic, span, Packed(bins)))
