@@ -161,7 +161,7 @@ def test_large_images_equal_their_tiles(stride):
     )
 
 
-@pytest.mark.parametrize("window", [7, 15, 33])
+@pytest.mark.parametrize("window", [7, 15, 35])
 def test_hard_maps_in_plain_torch_do_not_depend_on_its_chunks(window, monkeypatch):
     image = torch.rand(2, 1, 19, 23)
     options = {"mode": "hard", "levels": 4, "window": window, "stride": 2, "features": FEATURES[:-2]}

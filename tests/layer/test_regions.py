@@ -132,7 +132,7 @@ def test_with_a_range_a_region_is_a_masked_whole_image(mode, kind):
 def test_soft_rows_approach_the_hard_ones(aggregate):
     image, labels = np.random.default_rng(0).normal(size=(3, 5, 6)), scene(3)[1]
     options = {"aggregate": aggregate, "bin_width": 0.7, "convention": "ibsi"}
-    if aggregate == "3d_merged":  # some of these reach past the volume, and must not wrap round into it
+    if aggregate == "3D, merged":  # some of these reach past the volume, and must not wrap round into it
         options["offsets"] = [(0, 0, 7), (0, -6, 1), (1, 4, -5), (-2, 0, 3)]
     soft = region_features(image, labels, mode="soft", softness=1e-7, **options)
     np.testing.assert_allclose(soft.values, region_features(image, labels, **options).values, rtol=1e-6, atol=1e-6)
