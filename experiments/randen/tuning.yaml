@@ -1,11 +1,12 @@
-# For choices in glcmnet.yaml: it scores mosaics of the textures' bottom quarter, and never a composite.
+# For choices in the recipe: it scores mosaics of the textures' bottom quarter, and never a composite.
 out: runs/randen-tuning
-base: glcmnet.yaml
-overrides: {data.root: data/randen/f, data.val_fraction: 0.25, train.steps: 400, train.validate_every: 400}
+base: {data.val_fraction: 0.25, train: {steps: 3000, validate_every: 5000, encoder_share: 1}}
 split: val
 metric: misclassification
+conditions:
+  f: {data.root: data/randen/f}
+  d, partial training data: {data.root: data/randen/d}
 variants:
-  recipe: {}
-  narrow UNet++: {model.decoder: unet++, model.widths: [16, 32, 64, 128]}
-  three stages: {model.widths: [32, 64, 128]}
-  five stages: {model.widths: [32, 32, 64, 128, 128]}
+  1,600 steps: {train.steps: 1600}
+  3,000 steps: {}
+  3,000 steps, encoder at half the rate: {train.encoder_share: 0.5}

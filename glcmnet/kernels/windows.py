@@ -6,9 +6,8 @@ a rule for their gradient. Neither holds for ``unfold``.
 
 import math
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import reduce
 from itertools import accumulate
-from operator import getitem
 from typing import NamedTuple
 
 import torch
@@ -77,7 +76,7 @@ class Windows(NamedTuple):
 
         counts = self._runs(matched, -1)
         for axis in reversed(self.axes[:-1]):
-            counts = self._runs(partial(getitem, counts.unflatten(0, (-1, 2 * self.sides[axis] - 1)).unbind(1)), axis)
+            counts = self._runs(counts.unflatten(0, (-1, 2 * self.sides[axis] - 1)).unbind(1).__getitem__, axis)
         return counts
 
     def _neighbours(self, values: Tensor) -> list[Tensor]:
