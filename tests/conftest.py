@@ -49,7 +49,8 @@ def blobs(tmp_path_factory):
 def trained(blobs, tmp_path_factory):
     """A finished run that has learned the blobs. Tests must not change it."""
     out = tmp_path_factory.mktemp("trained") / "run"
-    toys.run(blobs, out, {"train.steps": 60, "train.validate_every": 20, "train.lr": 5e-3, "glcm.learn_bins": True})
+    length = {"train.steps": 60, "train.validate_every": 20, "train.lr": 5e-3}
+    toys.run(blobs, out, length | {"glcm.learn_bins": True, "augment.quarter_turns": False})
     return out
 
 

@@ -153,7 +153,7 @@ def test_every_shipped_config_runs(here, monkeypatch, path):
     monkeypatch.syspath_prepend(REPOSITORY)
     monkeypatch.setattr(smp, "UnetPlusPlus", partial(smp.UnetPlusPlus, encoder_weights=None))
     toys.write_blobs(here / "data", range(6))
-    if "#8429F6" in path.read_text():
+    if path.parent.name == "dubai" or "#8429F6" in path.read_text():
         for mask in here.glob("data/masks/*"):
             toys.save(mask, np.uint8([[0x84, 0x29, 0xF6], [0xE2, 0xA9, 0x29]])[toys.blob(int(mask.stem))[1] // 255])
     if "folds.json" in path.read_text():
