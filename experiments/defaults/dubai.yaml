@@ -1,4 +1,4 @@
-# The defaults against the recipe that 0.1.0 had for this set. Each of the six tiles is the test set once.
+# The defaults against the recipe that 0.1.0 had for this set. Each of the six tiles is tested once, two at a time.
 out: runs/defaults-dubai
 base:
   data:
@@ -6,7 +6,7 @@ base:
     classes: {land: "#8429F6", water: "#E2A929", building: "#3C1098", vegetation: "#FEDD3A", road: "#6EC1E4"}
     ignore: ["#9B9B9B", "#000000"]
 seeds: [10]
-folds: 6
+folds: 3
 reliance_runs: 0
 variants:
   own recipe:
