@@ -50,7 +50,7 @@ def render(stacks: Sequence[Stack], size: int, mode: str, fill: float, channels:
         if "missing" in stack:
             values.masked_fill_(stack["missing"][:, None], fill)
         if channels:
-            low, high = rearrange(stack["ends"], "n end -> end n 1 1 1")
+            low, high = rearrange(stack["ends"], "n (band end) -> end n band 1 1", end=2)
             values = to_unit(values, low, high, channels)
         if "warp" in stack:
             values = _warp(values, stack["warp"], stack.get("inside"), size, mode, fill)

@@ -206,11 +206,12 @@ def _value_range(
         return given if given or is_saved else inventory.inspections[train[0].name].declared_range
     chosen, any_range = train[:: -(-len(train) // _AUTO_IMAGES)], replace(reader, value_range=(0, 1))
     samples = [sample_image(any_range.picture(example), AUTO_PIXELS // len(chosen)) for example in chosen]
-    return percentile_range(samples, "data.value_range")
+    is_colour = any(found.is_colour for found in inventory.inspections.values())
+    return percentile_range(samples, "data.value_range", is_colour)
 
 
 def _check_classes(dataset: LabelledSet) -> list[str]:
-    """Refuse a split that leaves a class without training pixels. Return a note on classes that no mask shows."""
+    """Refuse a split that leaves a class without training pixels. Return notes on classes that go unscored."""
     names, trained = np.array(list(dataset.inventory.classes)), dataset.class_pixels("train") > 0
     shown = sum(example.class_pixels for example in dataset.inventory.examples) > 0
     if not np.any(shown):
@@ -222,4 +223,7 @@ def _check_classes(dataset: LabelledSet) -> list[str]:
         )
     if (absent := ", ".join(names[~trained])) and dataset.reader.class_map.rest is not None:
         raise UserError(f"no pixel has the value of {absent}: check it in data.classes against what was painted")
-    return [f"no mask shows {absent}"] if absent else []
+    notes = [f"no mask shows {absent}"] if absent else []
+    if dataset.split["test"] and (untested := ", ".join(names[trained & (dataset.class_pixels("test") == 0)])):
+        notes.append(f"the test labels have no pixel of {untested}, so the score cannot tell how well that is found")
+    return notes

@@ -1,6 +1,6 @@
 """Checking every image and mask of a data set, to find its classes and everything that is wrong."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -43,7 +43,11 @@ class Inventory:
 
     def refuse_problems(self, *more: str) -> None:
         if problems := list(dict.fromkeys([*self.problems, *more])):
-            raise UserError("\n  ".join([f"{counted(len(problems), 'problem')} in {self.listing.root}:", *problems]))
+            alike = defaultdict(list)
+            for problem in problems:
+                alike[problem.partition(" has unknown value ")[2] or problem].append(problem)
+            lines = [own[0] + f" (and {len(own) - 1:,} more masks likewise)" * (len(own) > 1) for own in alike.values()]
+            raise UserError("\n  ".join([f"{counted(len(problems), 'problem')} in {self.listing.root}:", *lines]))
 
     @property
     def paths(self) -> list[Path | None]:

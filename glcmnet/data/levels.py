@@ -30,5 +30,5 @@ def flatness_note(shares: Array, samples: Sequence[Array], option: str) -> str |
     least, most = (reduce.reduce(np.concatenate(samples, axis=None)) for reduce in (np.fmin, np.fmax))
     return (
         f"nearly all pixels fall in {high - low + 1} of {len(shares)} grey levels, so the maps are almost flat. "
-        f"The values run from about {least:.6g} to {most:.6g}: set {option} to auto, or to a range such as [0, 4095]"
+        f"The values run from about {least:.6g} to {most:.6g}: set {option} to auto, or to a range that suits them"
     )

@@ -25,9 +25,15 @@ def _spelling(given: Any) -> int | str:
     return int(text) if re.fullmatch(r"-?\d+", text) else text
 
 
+def _pairs(ends: tuple[float, ...]) -> tuple[float, ...]:
+    for start in range(0, len(ends) or 1, 2):
+        parse_range("the range", ends[start : start + 2])
+    return ends
+
+
 Spellings = Annotated[list[Annotated[int | str, BeforeValidator(_spelling)]], BeforeValidator(listed)]
 Range = Annotated[tuple[float, float], AfterValidator(lambda ends: parse_range("the range", ends))]
-RangeOrAuto = Range | Literal["auto"] | None
+RangeOrAuto = Annotated[tuple[float, ...], AfterValidator(_pairs)] | Literal["auto"] | None
 Bands = Annotated[list[Annotated[int, Field(ge=0)]], BeforeValidator(listed), Field(min_length=1)]
 Side = Annotated[int, Field(ge=16, le=8192)]
 

@@ -12,14 +12,14 @@ from torch.nn.functional import interpolate
 
 from glcmnet.arrays import Array
 from glcmnet.console import UserError
-from glcmnet.data.ranges import Ends, strips
+from glcmnet.data.ranges import Ends, lows_and_highs, strips
 from glcmnet.io.images import Raster, array_raster
 from glcmnet.layer.quantizer import LUMA
 
 
-def to_unit(values: Tensor, low: float | Tensor, high: float | Tensor, channels: int) -> Tensor:
+def to_unit(values: Tensor, low: Tensor, high: Tensor, channels: int) -> Tensor:
     """Bring floats (..., C, H, W) to 0..1, in place, and turn grey to colour or colour to grey."""
-    values = values.sub_(low).div_(high - low).clamp_(0, 1)
+    values = values.sub_(low.to(values)).div_((high - low).to(values)).clamp_(0, 1)
     if values.shape[-3] > channels:
         red, green, blue = (plane * weight for plane, weight in zip(values.split(1, -3), LUMA, strict=True))
         return red + green + blue
@@ -68,7 +68,8 @@ class Picture:
         values = np.array(rearrange(pixels, "h w c -> c h w"), np.float32, order="C")
         if missing is not None:
             values[:, missing] = np.nan
-        return to_unit(torch.from_numpy(values), *self.ends, self.channels)
+        low, high = torch.from_numpy(lows_and_highs(self.ends).astype(np.float64))[..., None, None]
+        return to_unit(torch.from_numpy(values), low, high, self.channels)
 
     def thinned(self, step: int) -> Tensor:
         """Return every ``step``-th row and column."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -130,7 +130,9 @@ def _by_blocks(
     }
     blocks = sum(mark != "." for layout in layouts for row in layout for mark in row)
     split = {name: [part for part in own if part.class_pixels.any()] for name, own in parts.items()}
-    return split, f"{blocks} labelled blocks, with a gap of {gap} pixels between the splits"
+    kept, given = (sum(int(one.class_pixels.sum()) for one in own) for own in (chain(*split.values()), scenes))
+    lost = f"{1 - kept / given:.0%} of the labels lie in that gap and are not used"
+    return split, f"{blocks} labelled blocks, with a gap of {gap} pixels between the splits; {lost}"
 
 
 def _part(scene: Example, layout: Sequence[str], gap: int, name: str, reader: ExampleReader) -> Example:

@@ -1,6 +1,7 @@
 """The hard maps of an image of any size, a tile at a time."""
 
 import math
+import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -26,6 +27,12 @@ _MOST_WORKERS = 8
 """Each holds a tile."""
 
 Tile = tuple[int, int, Array]
+
+
+def names_of(raster: Raster, layers: Sequence[GLCM]) -> list[str]:
+    """Return the maps' names, in which a channel has the number that it has in the file."""
+    names = map_names(layers, raster.shape[2])
+    return [re.sub(r"\bc(\d+)(?=[-/])", lambda found: f"c{raster.bands[int(found[1])]}", name) for name in names]
 
 
 def maps_shape(raster: Raster, layers: Sequence[GLCM]) -> tuple[int, int, int]:
@@ -74,7 +81,7 @@ def _workers(count: int) -> Iterator[ThreadPoolExecutor]:
 
 def write_maps(raster: Raster, layers: Sequence[GLCM], path: Path) -> None:
     """Write the maps (F, H, W) as ``.npy`` or ``.tif``, which is a GeoTIFF if the image is one."""
-    names, grid = map_names(layers, raster.shape[2]), raster.grid and raster.grid.scaled(layers[0].options.stride)
+    names, grid = names_of(raster, layers), raster.grid and raster.grid.scaled(layers[0].options.stride)
     with band_writer(path, maps_shape(raster, layers), names, grid) as write:
         for tile in map_tiles(raster, layers):
             write(*tile)

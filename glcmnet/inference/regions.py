@@ -91,7 +91,7 @@ def _read_volumes(case: Case, bands: Sequence[int] | None) -> _Regions:
 def _read_pictures(case: Case, bands: Sequence[int] | None) -> _Regions:
     raster, mask = open_image(case.image, bands), read_mask(case.mask)
     check_fit(case.mask, mask, case.image, raster.shape, raster.grid)
-    if problem := smoothing_problem(case.mask, mask):
+    if problem := smoothing_problem(case.mask, mask, ". If it is the image, swap it with --masks"):
         raise UserError(problem)
     in_colours = any(map(_is_colour, mask.values))
     numbers = np.array([_label_of(value, in_colours) for value in mask.values])

@@ -27,6 +27,7 @@ class Raster:
 
     Attributes:
         shape: (H, W, C), after the choice of bands and without alpha.
+        bands: the number that each has in the file.
         bits: the depth that the file declares, or else the dtype's.
         is_colour: the bands are the file's red, green and blue, in that order.
         dropped_alpha: the file has an alpha band, which is not among the bands.
@@ -48,24 +49,24 @@ class Raster:
         if is_data:
             colours, alpha = {band: name for band, name in colours.items() if band != alpha}, None
 
-        self._bands = [band for band in range(count) if band != alpha] if bands is None else list(bands)
-        if not self._bands or not all(0 <= band < count for band in self._bands):
+        self.bands = [band for band in range(count) if band != alpha] if bands is None else list(bands)
+        if not self.bands or not all(0 <= band < count for band in self.bands):
             raise UserError(
-                f"{path} has {counted(count, 'band')}, counted from 0, so bands {self._bands} cannot be read: "
+                f"{path} has {counted(count, 'band')}, counted from 0, so bands {self.bands} cannot be read: "
                 "change data.bands or --bands"
             )
-        self.shape = *stored.shape[:2], len(self._bands)
+        self.shape = *stored.shape[:2], len(self.bands)
         self.dtype = stored.dtype if self._palette is None else self._palette.dtype
         self.bits = (self._palette is None and stored.bits) or 8 * self.dtype.itemsize
-        self.is_colour = tuple(colours.get(band) for band in self._bands) == RGB
-        self.band_names = [names.get(band) or colours.get(band) or f"band {band}" for band in self._bands]
-        self.dropped_alpha = alpha is not None and alpha not in self._bands
+        self.is_colour = tuple(colours.get(band) for band in self.bands) == RGB
+        self.band_names = [names.get(band) or colours.get(band) or f"band {band}" for band in self.bands]
+        self.dropped_alpha = alpha is not None and alpha not in self.bands
         self.flags_last_band_as_alpha = is_data and bands is None
         self.skipped = list(stored.skipped)
         if self.dropped_alpha and not self.grid:  # in a georeferenced file it marks what is missing
-            self.skipped.append(f"{path}: its alpha band is not used")
-        if unused := [band for band in range(count) if band not in self._bands and band != alpha]:
-            self.skipped.append(f"{path}: {numbered('band', unused)} not among the chosen bands")
+            self.skipped.append(f"the alpha band of {path}: transparency is not used")
+        if unused := [band for band in range(count) if band not in self.bands and band != alpha]:
+            self.skipped.append(f"part of {path}: {numbered('band', unused)} not among the chosen bands")
 
     def read(self, rows: slice = _ALL, columns: slice = _ALL) -> tuple[Array, Array | None]:
         """Return pixels (h, w, C), which may be read-only, and which of them are missing (h, w), or None if none is."""
@@ -81,7 +82,7 @@ class Raster:
     def _read(self, rows: slice, columns: slice) -> tuple[Array, Array]:
         stored, palette = self._stored, self._palette
         in_colours = palette is not None and palette.shape[1] == 3
-        bands = [0] if in_colours else self._bands
+        bands = [0] if in_colours else self.bands
         if self.dropped_alpha and self.grid:
             values = stored.read(rows, columns, [*bands, stored.shape[2] - 1])
             values, missing = values[..., :-1], stored.is_nodata(values[..., :-1]) | (values[..., -1] == 0)
@@ -91,7 +92,7 @@ class Raster:
         if stored.read_valid:
             missing |= stored.read_valid(rows, columns, [0])[..., 0] == 0
         if palette is not None:
-            values = palette[:, self._bands][values[..., 0]] if in_colours else palette[:, 0][values]
+            values = palette[:, self.bands][values[..., 0]] if in_colours else palette[:, 0][values]
         return values, missing
 
 

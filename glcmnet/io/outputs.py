@@ -6,6 +6,7 @@ below it. A file that still has a listed digest is ours and unedited, wherever t
 
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -35,10 +36,14 @@ class Outputs:
         self, overwrite: bool = False, inputs: Iterable[Path | None] = (), subject: str = "", home: Path | None = None
     ) -> None:
         self.overwrite, self.home = overwrite, home
-        self._subject = subject and hashlib.sha256(subject.encode(errors="replace")).hexdigest()[:16]
+        self._subjects = defaultdict[Path, str](lambda: _shortened(subject))
         self._inputs = {_identity(path) for path in inputs if path and path.exists()}
         self._adopted: set[Path] = set()
         self._ledgers: dict[Path, dict[str, dict[str, str]]] = {}
+
+    def describing(self, source: Path, *paths: Path | None) -> None:
+        """Make an input the subject of these outputs, so that one of the same name elsewhere cannot replace them."""
+        self._subjects |= dict.fromkeys(filter(None, paths), _shortened(str(source.resolve())))
 
     def adopt(self, paths: Iterable[Path], written_last: Path | None = None) -> None:
         """Count files as ours that no ledger lists, unless they have changed since ``written_last`` was written."""
@@ -61,7 +66,7 @@ class Outputs:
             return None
         if _identity(path) in self._inputs:
             return f"{path} is an input of this command, and would be replaced: choose another place"
-        if self.overwrite or path in self._adopted or (subject := self._subject_of(path)) == self._subject:
+        if self.overwrite or path in self._adopted or (subject := self._subject_of(path)) == self._subjects[path]:
             return None
         if subject is not None:
             reason = "holds another kind of result, or that of other data"
@@ -89,8 +94,8 @@ class Outputs:
             name = path.relative_to(home).as_posix()
             # Listed before the rename, so that the file is known as ours after a stop at any moment.
             with (home / LEDGER).open("a", encoding="ascii") as ledger:
-                ledger.write("\n" + json.dumps([name, digest, self._subject]))
-            self._ledger(home.resolve()).setdefault(name, {})[digest] = self._subject
+                ledger.write("\n" + json.dumps([name, digest, self._subjects[path]]))
+            self._ledger(home.resolve()).setdefault(name, {})[digest] = self._subjects[path]
 
     def is_ours(self, path: Path) -> bool:
         return path.is_file() and (path in self._adopted or self._subject_of(path) is not None)
@@ -128,6 +133,10 @@ class Outputs:
 def written_in(folder: Path) -> set[Path]:
     """Return the paths that a folder's ledger lists, whether or not they have been edited since."""
     return {folder / name for name in Outputs()._ledger(folder)}
+
+
+def _shortened(subject: str) -> str:
+    return subject and hashlib.sha256(subject.encode(errors="replace")).hexdigest()[:16]
 
 
 def _identity(path: Path) -> tuple[int, int]:

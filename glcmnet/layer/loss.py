@@ -53,6 +53,8 @@ class GLCMLoss(nn.Module):
         if prediction.shape != target.shape:
             raise ValueError(f"prediction {tuple(prediction.shape)} and target {tuple(target.shape)} differ in shape")
         layer = self.for_volumes if prediction.ndim == 5 else self.glcm
+        if layer.options.value_range is None and prediction.is_floating_point():
+            prediction = prediction.clamp(-0.5, 1.5)  # a network may overshoot; the target shows a wrong scale
         gap: Tensor = (layer(prediction, mask) - layer(target, mask)).abs()
         by_feature = reduce(gap, "n (other feature) ... -> feature", "mean", feature=len(self.scales))
         return (by_feature / self.scales.to(gap.device)).mean()

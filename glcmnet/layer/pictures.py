@@ -1,5 +1,6 @@
 """From a NumPy picture or volume, as image libraries give it, to the layer's batch of one."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,9 @@ def as_batch(image: Array, mask: Array | None, options: Options) -> tuple[Tensor
         valid = shown if valid is None else valid & shown
     if image.dtype == bool:  # black and white, unless a range says that these are the numbers 0 and 1
         image = np.asarray(image, np.uint8) * np.uint8(255 if options.value_range is None else 1)
+    if image.dtype == np.uint16 and options.value_range is None and 0 < (top := np.asarray(image).max()) < 2**13:
+        advice = f"the levels span 0 to 65535, but this image ends at {top}, so its maps are almost flat"
+        warnings.warn(f"{advice}: pass value_range=(0, {2 ** int(top).bit_length() - 1})", stacklevel=4)
     images = as_tensor(image)
     images = rearrange(images, "... c -> 1 c ...") if image.ndim > dimensions else images[None, None]
     return images, None if valid is None else as_tensor(valid)[None, None]

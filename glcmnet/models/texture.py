@@ -129,8 +129,8 @@ class Front(nn.Module):
         """Return the input as floats, or refuse it."""
         wanted = self.out_channels if self.precomputed else self.in_channels
         if images.ndim != 4 or images.shape[1] != wanted:
-            maps_too = ", the image with its raw maps appended" if self.precomputed else ""
-            raise ValueError(f"the model takes (N, {wanted}, H, W){maps_too}, but got shape {tuple(images.shape)}")
+            why = ", the image with its raw maps appended" if self.precomputed else ", as its in_channels says"
+            raise ValueError(f"the model takes (N, {wanted}, H, W){why}, but got shape {tuple(images.shape)}")
         if not images.is_floating_point():
             if images.dtype not in WHITE:
                 raise ValueError(f"the model takes uint8, uint16 or floats in 0..1, but got {images.dtype}")

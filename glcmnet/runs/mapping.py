@@ -11,12 +11,20 @@ from einops import rearrange
 from glcmnet.console import UserError, note, note_skipped
 from glcmnet.data.levels import flatness_note, level_shares
 from glcmnet.data.pictures import Picture
-from glcmnet.data.ranges import AUTO_PIXELS, Ends, declared_range, percentile_range, sample_image, sample_of, unit_range
-from glcmnet.inference.maps import thumbnails, write_maps
+from glcmnet.data.ranges import (
+    AUTO_PIXELS,
+    Ends,
+    Rescaled,
+    declared_range,
+    percentile_range,
+    sample_image,
+    sample_of,
+    unit_range,
+)
+from glcmnet.inference.maps import names_of, thumbnails, write_maps
 from glcmnet.io.images import Raster, open_image
 from glcmnet.io.outputs import Outputs
 from glcmnet.layer.module import GLCM
-from glcmnet.models.bank import map_names
 from glcmnet.plots.overlays import preview
 from glcmnet.runs.building import build_layers
 from glcmnet.runs.config.schema import MapSettings
@@ -37,23 +45,27 @@ def map_images(
     if suffix:
         targets = {path: out / f"{name}{suffix}" for path, name in gather_images(inputs, out).items()}
     outputs, names, skipped, problems = Outputs(overwrite, targets), list[str](), list[str](), []
+    for source, target in targets.items() if suffix else ():  # the user did not choose these names
+        outputs.describing(source, target)
     outputs.claim(*targets.values())
     for advice in settings.notes():
         note(advice)
     if settings.value_range == "auto":  # one range for all, so that their maps can be compared
         count = max(AUTO_PIXELS // len(targets), 2048)
-        samples = []
+        samples, is_colour = [], False
         for path in targets:
             with suppress(*[UserError] * (len(targets) > 1)):  # it is reported below, and the others are done
-                samples.append(sample_image(open_image(path, settings.bands), count))
-        settings = settings.model_copy(update={"value_range": (ends := percentile_range(samples, "--value_range"))})
-        note(f"the levels span --value_range {ends[0]!r} {ends[1]!r}")
+                samples.append(sample_image(raster := open_image(path, settings.bands), count))
+                is_colour |= raster.is_colour
+        ends = percentile_range(samples, "--value_range", is_colour)
+        settings = settings.model_copy(update={"value_range": ends})
+        note(f"the levels span --value_range {' '.join(map(repr, ends))}" + ", a pair for each band" * (len(ends) > 2))
     for source, target in targets.items():
         try:
             raster = open_image(source, settings.bands)
             skipped += raster.skipped
-            layers, ends = _layers_for(raster, settings)
-            names += (own := map_names(layers, raster.shape[2]))
+            raster, layers, ends = _prepared(raster, settings)
+            names += (own := names_of(raster, layers))
             with outputs.writing(target) as partial:
                 if target.suffix.lower() == ".png":
                     _write_sheet(Picture(raster, ends, raster.shape[2]), layers, own, partial)
@@ -65,10 +77,13 @@ def map_images(
     return list(dict.fromkeys(names)), len(targets) - len(problems), problems
 
 
-def _layers_for(raster: Raster, settings: MapSettings) -> tuple[list[GLCM], Ends]:
+def _prepared(raster: Raster, settings: MapSettings) -> tuple[Raster, list[GLCM], Ends]:
+    """Return the image as its layers take it, those layers, and the values that their levels span."""
     assert not isinstance(settings.value_range, str)
     given, channels = settings.value_range or declared_range(raster), raster.shape[2]
     ends = unit_range(raster, given, raster.path, "set --value_range to auto, or to LOW HIGH")
+    if len(ends) > 2:
+        raster, given, ends = Rescaled(raster, ends), (0, 1), (0, 1)
     planes = settings.planes or ("luma" if channels == 1 or raster.is_colour else "each")
     given = given or (ends if raster.dtype.kind == "f" else None)
     try:
@@ -80,7 +95,7 @@ def _layers_for(raster: Raster, settings: MapSettings) -> tuple[list[GLCM], Ends
         shares = level_shares(layers[0], [torch.from_numpy(np.ascontiguousarray(rearrange(sample, "n w c -> c n w")))])
         if advice := flatness_note(shares, [sample], "--value_range"):
             note(f"in {raster.path}, {advice}")
-    return layers, ends
+    return raster, layers, ends
 
 
 def _write_sheet(picture: Picture, layers: list[GLCM], names: list[str], path: Path) -> None:

@@ -8,6 +8,7 @@ from glcmnet.console import UserError, console, note, note_skipped
 from glcmnet.data.dataset import LabelledSet, load_dataset
 from glcmnet.data.inventory import Inventory, take_inventory
 from glcmnet.data.levels import flatness_note, level_shares
+from glcmnet.data.ranges import spelt_range
 from glcmnet.data.split import saved_names
 from glcmnet.data.tailoring import unit_samples
 from glcmnet.runs.budget import describe_plan, fill_plan
@@ -32,8 +33,8 @@ class RunPlan:
         lines = [f"Split: {self.dataset.how_split}. Images: {sizes}."]
         if data.ignore:
             lines.append(f"Mask values without a label: {', '.join(map(str, data.ignore))}.")
-        if data.value_range:
-            lines.append("Pixel values from {:.6g} to {:.6g} become 0 to 1.".format(*data.value_range))
+        if isinstance(data.value_range, tuple):
+            lines.append(f"Pixel values from {spelt_range(data.value_range)} become 0 to 1.")
         if not self.config.is_fitted:
             lines += describe_plan(self.config, self.dataset)
         console.print("\n".join(lines))

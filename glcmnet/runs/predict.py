@@ -10,7 +10,7 @@ import numpy as np
 from glcmnet.arrays import Array
 from glcmnet.console import UserError, note, note_skipped, progress_bar
 from glcmnet.data.pictures import Picture
-from glcmnet.data.ranges import Ends, sample_image
+from glcmnet.data.ranges import Ends, lows_and_highs, sample_image, spelt_range
 from glcmnet.inference.masks import PredictionFiles, write_prediction
 from glcmnet.io.files import write_csv
 from glcmnet.io.grids import Grid
@@ -42,6 +42,8 @@ def predict(
         shares = out / "probabilities" / f"{name}.tif" if probabilities else None
         planned[source] = PredictionFiles(mask, out / "overlays" / f"{name}.png", shares)
     outputs, areas = Outputs(overwrite, [*images, *run.folder.own_files], home=out), out / "areas.csv"
+    for source, files in planned.items():
+        outputs.describing(source, *files)
     outputs.claim(areas, *(path for files in planned.values() for path in files if path))
 
     predictor, rows, skipped = run.predictor(), [], []
@@ -75,9 +77,10 @@ def predict(
 
 def _check_clipping(picture: Picture, source: Path) -> None:
     """Refuse floats that all lie past one end of the run's range, as linear power does after decibels."""
-    sample, (low, high) = sample_image(picture, 4096), picture.ends
-    outside = max(np.mean(sample < low), np.mean(sample > high)) if sample.size else 0
-    found = f"{outside:.0%} of {source} lies outside the run's range of {low:.6g} to {high:.6g}"
+    sample, (low, high) = sample_image(picture, 4096), lows_and_highs(picture.ends)
+    bands = sample.reshape(-1, len(low))
+    outside = max((bands < low).mean(0).max(), (bands > high).mean(0).max()) if sample.size else 0
+    found = f"{outside:.0%} of {source} lies outside the run's range of {spelt_range(picture.ends).rstrip(',')}"
     if outside > 0.99 and sample.dtype.kind == "f" and np.ptp(sample):
         raise UserError(f"{found}: convert it to the units of training, or give its own with --value_range LOW HIGH")
     if outside > 0.5:

@@ -132,6 +132,7 @@ class Segmenter:
 
     def _range_of(self, raster: Raster, name: str, image: Image) -> Ends:
         trained: Any = self.config.data.value_range
+        option = "--value_range LOW HIGH" if isinstance(image, str | PathLike) else "value_range=(low, high)"
         depth, is_float = depth_of(raster), raster.dtype.kind == "f"
         if self.depths is not None:
             # An array of floats in 0..1 is no other depth: it is what any standard depth becomes.
@@ -141,9 +142,9 @@ class Segmenter:
         if not fits:
             raise UserError(
                 f"{name} is {depth}, but the run was trained on {' and '.join(self.depths or ['other'])} images: "
-                "save it likewise, or give the values that stand for 0 and 1 with --value_range LOW HIGH"
+                f"save it likewise, or give the values that stand for 0 and 1 with {option}"
             )
-        return unit_range(raster, trained, name, "give one with --value_range LOW HIGH", self._clips_floats)
+        return unit_range(raster, trained, name, f"give one with {option}", self._clips_floats)
 
 
 def load_run(

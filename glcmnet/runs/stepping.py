@@ -92,9 +92,11 @@ class Stepping:
             with quiet_lightning():
                 if self.done < trainer.max_steps:
                     trainer.fit(self.task, self.data, ckpt_path=self.folder.last if self.done else None)
-        except SIGTERMException:  # whose exit status of 0 would tell a script that the run had finished
+        except SystemExit as stop:  # Lightning's status after SIGTERM is 0, as if the run had finished
             note(f"stopped before the end: --resume continues {self.folder.path}")
-            sys.exit(128 + signal.SIGTERM)
+            if isinstance(stop, SIGTERMException):
+                sys.exit(128 + signal.SIGTERM)
+            raise
 
         if self.leads and (not self.history or self.history[-1]["step"] == self.done):
             self.history = load_checkpoint(self.folder.last)["history"]  # spawned processes trained, as in a notebook

@@ -67,3 +67,13 @@ def test_strokes_too_few_to_divide_are_refused_with_the_way_out(tmp_path):
         16,
         16,
     ]
+
+
+def test_labels_that_are_lost_in_the_gap_or_go_untested_are_named(tmp_path):
+    labels = np.zeros((130, 160), np.uint8)
+    labels[:3, :3] = 1
+    found = dataset(write_scene(tmp_path, labels=labels))
+    assert (
+        f"{1 - np.sum(list(owned(found).values())) / labels.size:.0%} of the labels lie in that gap" in found.how_split
+    )
+    assert "the test labels have no pixel of" in found.notes[0]

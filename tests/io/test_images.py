@@ -47,7 +47,7 @@ def test_16_bit_png_keeps_its_depth_and_drops_alpha(tmp_path, channels):
 def test_bands_can_be_chosen_and_the_others_are_named(tmp_path):
     Image.fromarray(np.dstack([RGB, RGB[..., 0]])).save(path := tmp_path / "a.png")
     np.testing.assert_array_equal(read(path, [3, 1]), RGB[..., :2])
-    assert open_image(path, [3, 1]).skipped == [f"{path}: bands 0, 2 are not among the chosen bands"]
+    assert open_image(path, [3, 1]).skipped == [f"part of {path}: bands 0, 2 are not among the chosen bands"]
     assert not open_image(path, [2, 1, 0]).is_colour
     with pytest.raises(UserError, match="has 4 bands"):
         open_image(path, [4])

@@ -65,3 +65,8 @@ def test_what_a_masked_array_hides_is_left_out():
 def test_bad_arrays_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         glcm_features(*arguments)
+
+
+def test_twelve_bits_in_sixteen_are_told_their_range():
+    with pytest.warns(UserWarning, match=r"value_range=\(0, 4095\)"):
+        glcm_features(skimage.data.camera()[::16, ::16].astype(np.uint16) * 16)

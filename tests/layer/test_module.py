@@ -261,3 +261,11 @@ def test_a_soft_matrix_has_the_right_gradient_across_bands(monkeypatch):
     monkeypatch.setattr(portable, "_BAND", 8)
     image = torch.rand(1, 1, 7, 4, dtype=torch.float64, requires_grad=True)
     assert torch.autograd.gradcheck(lambda x: glcm_matrix(x, levels=4, offsets=[(1, 1)]), image)
+
+
+def test_the_loss_lets_a_prediction_overshoot_but_not_a_target():
+    target = torch.rand(1, 1, 16, 16, generator=torch.Generator().manual_seed(0))
+    wild = 4 * target - 2
+    torch.testing.assert_close(GLCMLoss()(wild, target), GLCMLoss()(wild.clamp(0, 1), target))
+    with pytest.raises(ValueError, match="value_range"):
+        GLCMLoss()(target, wild)

@@ -126,3 +126,15 @@ def test_a_file_that_appears_during_the_work_is_kept(here):
     with pytest.raises(UserError, match="no record"), Outputs().writing(here / "a.txt") as partial:
         write(partial, "ours"), write("a.txt")
     assert contents(here) == {here / "a.txt": b"mine"}
+
+
+@pytest.mark.parametrize("command", [("predict", "run"), ("maps",)])
+def test_the_result_of_another_image_of_the_same_name_is_kept(work, fails, command):
+    for day in (1, 2):
+        save(Path(f"day{day}/a.png"), toys.blob(day)[0])
+    assert glcmnet(*command, "day1", "--out", "out") == 0
+    before = contents(Path("out"))
+    assert "other data" in fails(*command, "day2", "--out", "out")
+    assert contents(Path("out")) == before
+    assert glcmnet(*command, "day1", "--out", "out") == 0
+    assert glcmnet(*command, "day2", "--out", "out", "--overwrite") == 0

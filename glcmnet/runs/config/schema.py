@@ -103,7 +103,8 @@ class MapSettings(Layer):
 
     def keywords(self, channels: int) -> Keywords:
         keywords = super().keywords(channels)
-        return keywords | {"value_range": None} if self.value_range == "auto" else keywords
+        is_pair = isinstance(self.value_range, tuple) and len(self.value_range) == 2
+        return keywords if is_pair else keywords | {"value_range": None}
 
 
 class Glcm(Layer):
