@@ -2,7 +2,7 @@
 
     python experiments/benchmarks/targets.py CHECKOUT_OF_0.1.0 [--avx2] [--part maps|step|start]
 
-Each part takes under two minutes. ``maps`` needs the ``benchmarks`` extra.
+Each part takes a few minutes. ``maps`` needs the ``benchmarks`` extra.
 """
 
 import argparse
@@ -103,7 +103,7 @@ def time_maps(workers):
     rows = {}
     for sample in SAMPLES:
         jobs = {(version, name): job.format(sample) for name, job in BOTH.items() for version in workers}
-        found = in_turns(workers, jobs | {("now", name): job.format(sample) for name, job in PEERS.items()}, 3)
+        found = in_turns(workers, jobs | {("now", name): job.format(sample) for name, job in PEERS.items()}, 5)
         found |= {("0.1.0", name): found["now", name] for name in PEERS}
         new = {f"ms: {name}": 1000 * found["now", name] for name in BOTH | PEERS}
         new |= {f"times as fast as 0.1.0: {name}": found["0.1.0", name] / found["now", name] for name in BOTH}
