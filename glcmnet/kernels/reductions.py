@@ -157,11 +157,12 @@ class _Reduction:
     def _by_matching_hard(
         self, views: list[Tensor], halved: Tensor | None, windows: Windows, spare: int
     ) -> Callable[[str], Tensor]:
-        # Narrow integers are quickest, but ONNX runtimes have slow operators for them, or none.
+        # Narrow integers are quickest, but onnxruntime cannot pad them.
         dtype = torch.float32 if torch.compiler.is_exporting() or spare >= 2**16 else torch.int16
         codes = self._side_by_side([((view - spare) * self.weights + (spare - 2**15)).to(dtype) for view in views])
         halves = self.weights * (2 // len(views) if halved is None else 2 - halved)
-        counts = windows.matches(codes, None) * windows.listed(self._side_by_side([halves.to(dtype)] * len(views)))
+        counts = windows.matches(codes, None)
+        counts = counts * windows.listed(self._side_by_side([halves.to(counts.dtype)] * len(views)))
         return partial(_summarise_hard, self._without_views(counts, views), len(views), self.total)
 
     def _by_matching_soft(
@@ -251,6 +252,8 @@ def _summarise(counts: Tensor, weights: Tensor, total: Tensor, summary: str) -> 
 def _summarise_hard(halves: Tensor, views: int, total: Tensor, summary: str) -> Tensor:
     """Summarise entries that are listed as twice the count of their cell, or as 0 if they do not count."""
     whole, entries = 2 * total, halves.shape[0]
+    if torch.compiler.is_exporting():  # ONNX has no sum of narrow integers
+        halves = halves.to(total.dtype)
     if summary == "squares":
         return halves.sum(0, dtype=halves.dtype if 2 * entries**2 < 2**15 else total.dtype) / (whole * total * views)
     if summary == "maximum":

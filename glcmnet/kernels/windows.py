@@ -69,9 +69,11 @@ class Windows(NamedTuple):
         neighbour that it can share a window with, and all its windows take their counts from those comparisons.
         """
         others, their_weights = self._neighbours(codes), None if weights is None else self._neighbours(weights)
+        # onnxruntime is several times as quick with bytes. They leave room to double a count.
+        in_bytes = weights is None and 2 * self.size < 256 and torch.compiler.is_exporting()
 
         def matched(distance: int) -> Tensor:
-            equal = _equal(others[distance], codes)
+            equal = _equal(others[distance], codes, torch.uint8 if in_bytes else codes.dtype)
             return equal if their_weights is None else equal * their_weights[distance]
 
         counts = self._runs(matched, -1)
@@ -112,8 +114,8 @@ def _sum_runs(values: Tensor, axis: int, length: int, stride: int) -> Tensor:
     return reduce(torch.add, parts)
 
 
-def _equal(codes: Tensor, others: Tensor) -> Tensor:
-    """Return 1 or 0 in the codes' own type."""
+def _equal(codes: Tensor, others: Tensor, dtype: torch.dtype) -> Tensor:
+    """Return 1 or 0."""
     if torch.compiler.is_compiling() or under_transform():
-        return (codes == others).to(codes.dtype)
-    return torch.eq(codes, others, out=codes.new_empty(codes.shape))  # five times as fast as booleans on a CPU
+        return (codes == others).to(dtype)
+    return torch.eq(codes, others, out=codes.new_empty(codes.shape, dtype=dtype))  # five times as fast as booleans

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import onnxruntime
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -73,6 +74,17 @@ def test_an_export_runs_at_another_size(options):
     program = torch.export.export(layer, (torch.rand(2, 3, 16, 20),), dynamic_shapes=({0: free, 2: free, 3: free},))
     image = torch.rand(3, 3, 23, 11)
     torch.testing.assert_close(program.module()(image), layer(image), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("window", [11, 13])
+def test_onnxruntime_counts_flat_windows_on_both_sides_of_what_a_byte_holds(window):
+    layer = GLCM(mode="hard", window=window, features=["asm", "entropy", "joint_maximum"]).eval()
+    image = torch.rand(1, 1, 30, 40, generator=torch.Generator().manual_seed(0))
+    image[..., :20] = 0.5
+    program = torch.onnx.export(layer, (image,), input_names=["image"], verbose=False, optimize=False)
+    session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
+    (maps,) = session.run(None, {"image": image.numpy()})
+    torch.testing.assert_close(torch.from_numpy(maps), layer(image), rtol=1e-5, atol=1e-5)
 
 
 def test_copies_and_pickles():
