@@ -1,7 +1,7 @@
 # The defaults, with their own split.
 out: runs/defaults-crackforest
 base: {data.root: data/crackforest}
-seeds: [10, 11, 12]
+seeds: [10]
 reliance_runs: 0
 variants:
   defaults: {}

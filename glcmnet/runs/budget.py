@@ -24,7 +24,7 @@ def fill_plan(config: Config, dataset: LabelledSet) -> None:
     tailor(dataset, config.augment)
     if dataset.is_textures:
         fill_unset(config.model, _MOSAIC_MODEL)
-        fill_unset(train, {"loss": "ce"})
+        fill_unset(train, {"loss": "ce", "encoder_share": 1.0})
     elif crop_is_open:
         fill_unset(train, {"batch_size": min(_STEP_PIXELS // data.crop**2, _LARGEST_BATCH)})
     if not (config.model.pretrained or config.model.init) or config.model.architecture != "glcmnet":
