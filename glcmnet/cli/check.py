@@ -9,7 +9,7 @@ from glcmnet.console import console, counted
 from glcmnet.data.classes import IGNORED
 from glcmnet.data.examples import Example, ExampleReader
 from glcmnet.io.outputs import Outputs
-from glcmnet.plots.figures import contact_sheet, save_figure
+from glcmnet.plots.figures import contact_sheet, name_colours, save_figure
 from glcmnet.plots.overlays import overlay, preview, thinned
 from glcmnet.runs.config.schema import Config
 from glcmnet.runs.planning import plan_run
@@ -43,7 +43,9 @@ def run_check(config: Config, sheet: Path, overwrite: bool) -> None:
     shown = parts[:: -(-len(parts) // _SHOWN)]
     zoom = 2 if len(shown) < 4 else 1  # a scene's strokes are small
     panels = [(_title(example), _panel(example, dataset.reader, zoom * _SIDE)) for example in shown]
-    save_figure(contact_sheet(panels, inches=3 * zoom), sheet, outputs)
+    figure = contact_sheet(panels, inches=3 * zoom)
+    name_colours(figure, list(inventory.classes), dataset.reader.class_map.colours())
+    save_figure(figure, sheet, outputs)
     console.print(f"No problems. The contact sheet is {sheet}")
 
 

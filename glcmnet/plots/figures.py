@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from glcmnet.arrays import Array
 from glcmnet.io.outputs import Outputs
 
 History = Sequence[Mapping[str, Any]]
+_MOST_NAMED = 24
 
 
 def literal(text: str) -> str:
@@ -37,6 +39,13 @@ def contact_sheet(panels: Sequence[tuple[str, Array]], columns: int = 4, inches:
         axes.set_title(literal(title if pixels.ndim == 3 else f"{title}\n{low:.3g} to {high:.3g}"), fontsize=9)
         axes.set_axis_off()
     return figure
+
+
+def name_colours(figure: Figure, names: Sequence[str], colours: Array) -> None:
+    """Add a legend of the first classes, given their colours as uint8 RGB."""
+    shown = names[:_MOST_NAMED]
+    patches = [Patch(facecolor=colour / 255, edgecolor="0.5") for colour in colours[: len(shown)]]
+    figure.legend(patches, map(literal, shown), loc="outside lower center", ncols=4, frameon=False)
 
 
 def curves(histories: Mapping[str, Sequence[History]]) -> Figure:
