@@ -9,7 +9,6 @@ from glcmnet.settings import fill_unset
 
 _STEP_PIXELS = 8 * 128**2
 _FEWEST_STEPS, _MOST_STEPS = 400, 2000
-"""The most take about six minutes on two cores."""
 _PASSES = 300
 """More passes over the labelled pixels would only learn them by heart."""
 _LARGEST_BATCH = 32
