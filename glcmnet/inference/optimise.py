@@ -32,11 +32,10 @@ def for_inference(model: SegmentationModel, device: str | torch.device) -> Segme
         if isinstance(module, Merge) and isinstance(module[1], nn.Identity):
             quick.set_submodule(name, _MergeInParts(module))
     quick.to(device, memory_format=torch.channels_last)
-    if torch.device(device).type == "cpu" and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512"):
-        from glcmnet.inference.winograd import Winograd  # it loads Numba
+    if torch.device(device).type == "cpu":
+        from glcmnet.models.winograd import use_winograd  # it loads Numba
 
-        for layer in filter(Winograd.suits, quick.modules()):
-            layer.__class__ = Winograd  # it keeps its attributes and hooks, which a user's model may rely on
+        use_winograd(quick.eval().modules())
     return cast(SegmentationModel, quick)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, get_args
 
 import torch
@@ -159,10 +160,19 @@ class SegmentationTask(LightningModule):
         """Return the logits, and those of any deep supervision, without the halo."""
         self.channels = images.shape[1]
         if isinstance(self.model, SegmentationModel):
-            return self.model.heads(images, halo)
+            with self._quick_convolutions(images):
+                return self.model.heads(images, halo)
         logits = self.model(images.nan_to_num(0) if images.is_floating_point() else images)  # NaN marks missing pixels
         heads = [logits] if isinstance(logits, Tensor) else logits
         return [head[..., halo : -halo or None, halo : -halo or None] for head in heads]
+
+    def _quick_convolutions(self, images: Tensor) -> AbstractContextManager[None]:
+        in_float32 = images.is_cpu and not torch.is_autocast_enabled("cpu")
+        if torch.compiler.is_compiling() or not (in_float32 and self.training and type(self.model) is GLCMNet):
+            return nullcontext()
+        from glcmnet.models.winograd import training_with_winograd  # it loads Numba
+
+        return training_with_winograd(self.model)
 
     def _step(self, batch: Any) -> tuple[Tensor, Tensor, Tensor]:
         """Return the loss, the logits, and the labels with 255 where they are ignored."""

@@ -6,14 +6,12 @@ import threading
 
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from torch import nn
 from torch.nn.functional import conv2d
 
 from glcmnet import GLCM, GLCMNet
-from glcmnet.inference import winograd
 from glcmnet.inference.optimise import averaged_over, for_inference
+from glcmnet.models import winograd
 from glcmnet.models.segmentation import SegmentationModel
 from glcmnet.models.texture import Front
 
@@ -79,20 +77,6 @@ def test_a_users_model_is_folded_only_where_that_is_right(habit):
     quick = for_inference(model, "cpu")
     assert count_norms(quick) == (habit != "plain")
     torch.testing.assert_close(quick(image), model(image))
-
-
-@settings(max_examples=40)
-@given(st.integers(1, 3), st.integers(1, 30), st.integers(1, 30), st.sampled_from([16, 48]), st.booleans())
-def test_winograds_convolution_equals_the_direct_one(count, height, width, channels, adds):
-    layer = winograd.Winograd(channels, 32, 3, padding=1, bias=not adds).requires_grad_(False)
-    features, total = torch.randn(count, channels, height, width), torch.randn(count, 32, height, width)
-    wanted = conv2d(features, layer.weight, layer.bias, padding=1) + total * adds
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(winograd, "_LEAST_WORK", 0)
-        patch.setattr(torch, "get_num_threads", lambda: 1)
-        patch.delattr(nn.Conv2d, "_conv_forward")  # so that it cannot fall back
-        found = layer(features, total if adds else None)
-    torch.testing.assert_close(found, wanted, rtol=0, atol=5e-5)
 
 
 @pytest.mark.parametrize(("flips", "turns"), [(False, False), (True, False), (False, True), (True, True)])
