@@ -6,12 +6,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 from torch.nn.functional import pad
+from torch.nn.grad import conv2d_input, conv2d_weight
 
 from glcmnet.arrays import Array
 from glcmnet.kernels.cpu.lanes import WIDE
 from glcmnet.kernels.cpu.winograd import batches, convolve, filter_gradient, filter_points
+from glcmnet.kernels.transforms import under_transform
 
 _LEAST_WORK, _LEAST_IN_TRAINING = 1 << 29, 1 << 26
 """Multiplications below which torch's own convolution is as good. Its gradients are slower than its results."""
@@ -41,6 +42,8 @@ class Winograd(nn.Conv2d):
         plain = input.is_cpu and input.dtype == self.weight.dtype == torch.float32
         if not (plain and input.shape[1:-2] == (self.in_channels,)) or torch.is_autocast_enabled("cpu"):
             return False
+        if under_transform() or torch.jit.is_tracing():
+            return False
         pixels = input.numel() // self.in_channels
         if self.training:  # each step transforms the filters anew, which only enough pixels repay
             large = pixels * self.weight.numel() >= _LEAST_IN_TRAINING and pixels >= 2 * min(self.weight.shape[:2])
@@ -56,9 +59,13 @@ class _Convolution(torch.autograd.Function):
         return convolve(images, filter_points(weight))
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
         (images, weight), (for_images, for_weight) = ctx.saved_tensors, ctx.needs_input_grad
+        if torch.is_grad_enabled():  # a second derivative may follow, which only torch's own have
+            return (
+                conv2d_input(images.shape, weight, gradient, padding=1),
+                conv2d_weight(images, weight.shape, gradient, padding=1),
+            )
         gradient = gradient.contiguous(memory_format=torch.channels_last)
         return (
             convolve(gradient, filter_points(weight.flip(2, 3).transpose(0, 1))) if for_images else None,

@@ -67,3 +67,19 @@ def test_a_task_trains_with_it_repeatably_and_leaves_the_model_plain(monkeypatch
     assert calls
     assert torch.equal(first, second)
     assert (first - plain).norm() < 1e-2 * plain.norm()  # rounding tips a few ReLUs
+
+
+def test_second_derivatives_and_torch_func_work_as_with_a_plain_layer(monkeypatch):
+    monkeypatch.setattr(winograd, "_LEAST_IN_TRAINING", 0)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    plain, features = nn.Conv2d(16, 16, 3, padding=1), torch.randn(2, 16, 9, 9, requires_grad=True)
+    quick = copy.deepcopy(plain)
+    quick.__class__ = winograd.Winograd
+
+    def derivatives(layer):
+        (slopes,) = torch.autograd.grad(layer(features).square().sum(), features, create_graph=True)
+        (of_penalty,) = torch.autograd.grad(slopes.square().sum(), layer.weight)
+        return of_penalty, torch.func.grad(lambda own: layer(own).square().sum())(features)
+
+    for found, wanted in zip(derivatives(quick), derivatives(plain), strict=True):
+        assert_near(found, wanted)
