@@ -1,0 +1,12 @@
+# The two best changes of screen.yaml, together and at full length. Only validation images are scored.
+out: runs/defaults-confirm
+seeds: [10]
+split: val
+reliance_runs: 0
+conditions:
+  steel 0: {data: {root: data/uhcs, split: folds.json, folds: 6, fold: 0}}
+  steel 1: {data: {root: data/uhcs, split: folds.json, folds: 6, fold: 1}}
+  CrackForest: {data.root: data/crackforest}
+variants:
+  defaults: {}
+  changed: {data.crop: 176, train: {batch_size: 4, encoder_share: 1}}
