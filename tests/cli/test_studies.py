@@ -157,7 +157,7 @@ def test_every_shipped_config_runs(here, monkeypatch, path):
         for mask in here.glob("data/masks/*"):
             toys.save(mask, np.uint8([[0x84, 0x29, 0xF6], [0xE2, 0xA9, 0x29]])[toys.blob(int(mask.stem))[1] // 255])
     if "folds.json" in path.read_text():
-        (here / "data/folds.json").write_text('{"0": ["0"], "1": ["1"], "2": ["2"], "3": ["3", "4"]}')
+        (here / "data/folds.json").write_text('{"0": ["0"], "1": ["1"], "2": ["2"], "3": ["3"], "4": ["4"]}')
     root = toys.write_textures(here / "textures") if path.parent.name == "randen" else "data"
     tiny = {"data.root": root, "out": "out", "train.steps": 1, "train.batch_size": 2}
     tiny |= {"data.resize": [32, 32]} if path.parent.name == "paper" else {}
@@ -169,7 +169,7 @@ def test_every_shipped_config_runs(here, monkeypatch, path):
     # One seed, and the last condition only; the plan of the whole study is still checked.
     assert load_study(path, tiny).trials
     short = {"seeds": 1, "reliance_runs": 0, "folds": settings.get("folds") and 2}
-    short |= {"base": str(path.parent / settings["base"])} if isinstance(settings["base"], str) else {}
+    short |= {"base": str(path.parent / settings["base"])} if isinstance(settings.get("base"), str) else {}
     short["conditions"] = dict(list(settings.get("conditions", {}).items())[-1:])
     (here / "study.yaml").write_text(yaml.safe_dump(settings | short, sort_keys=False))
     assert glcmnet("compare", "study.yaml", *flags(tiny)) == 0
