@@ -39,12 +39,12 @@ def test_the_study_scores_both_models_and_keeps_its_scores(study, here, monkeypa
     network = toys.TINY | {"train.steps": 1}, {}
     monkeypatch.setattr(study, "MODELS", {"forest": forest, "network": network})
     monkeypatch.setattr(study, "SETS", {"radar": blobs, "steel": blobs})
-    monkeypatch.setattr(study, "DRAWS", range(2))
+    monkeypatch.setattr(study, "DRAWS", {"forest": range(3), "network": range(2)})
     monkeypatch.setattr(sys, "argv", ["study", "data", "--out", "out", "--labels", "5 dabs"])
     study.main()
     printed = capsys.readouterr().out
     rows = list(csv.DictReader((here / "out/runs.csv").read_text().splitlines()))
-    assert len(rows) == 24
+    assert len(rows) == 30
     scores = {row["variant"]: float(row["mean_iou"]) for row in rows if (row["model"], row["draw"]) == ("forest", "0")}
     assert scores["maps"] > max(70, scores["none"] + 10)  # a blob differs from its ground only in roughness
     assert (here / "out/few-labels.png").exists()

@@ -25,13 +25,13 @@ from glcmnet.studies.intervals import mean_interval
 
 SETS = {"radar": draws.radar, "steel": draws.steel}
 AMOUNTS = {"5 dabs": 5, "20 dabs": 20, "80 dabs": 80, "full masks": None}
-DRAWS = range(30, 36)
+DRAWS = {"forest": range(30, 36), "network": range(30, 33)}
 SIX = ["contrast", "inverse_difference", "asm", "dissimilarity", "correlation", "entropy"]
 WINDOWS = {"window": [7, 15], "offsets": [[0, 1], [1, 0]], "average_offsets": True}
 MODELS = {
     "forest": ({"model": {"architecture": "forest"}}, {}),
     "network": (
-        {"train": {"steps": 400, "validate_every": 400, "devices": 1, "workers": 0}},
+        {"data": {"crop": 64}, "train": {"steps": 250, "validate_every": 250, "devices": 1, "workers": 0}},
         WINDOWS | {"features": [*SIX, "mean", "std"]},
     ),
 }
@@ -72,7 +72,8 @@ def report(found, out):
     figure = Figure((9, 3.6), layout="constrained")
     for axes, data in zip(figure.subplots(1, len(SETS)), SETS, strict=True):
         for model, line in zip(models, ("--o", "-s"), strict=False):
-            scores = np.array([found[model, data, *rest]["mean_iou"] for rest in product(amounts, VARIANTS, DRAWS)])
+            cells = product(amounts, VARIANTS, DRAWS[model])
+            scores = np.array([found[model, data, *cell]["mean_iou"] for cell in cells])
             scores = scores.reshape(len(amounts), len(VARIANTS), -1)
             for number, (variant, colour) in enumerate(zip(VARIANTS, ("0.6", "C1", "C0"), strict=True)):
                 axes.plot(amounts, scores[:, number].mean(1), line, color=colour, label=f"{model}, {variant}")
@@ -93,7 +94,11 @@ def main():
     parser.add_argument("--labels", nargs="+", choices=AMOUNTS, default=list(AMOUNTS))
     parser.add_argument("--jobs", type=int, default=1, help="how many runs at once")
     given = parser.parse_args()
-    runs = [(*rest, draw) for draw, *rest in product(DRAWS, given.models, SETS, given.labels, VARIANTS)]
+    runs = [
+        (model, *rest, draw)
+        for model in given.models
+        for draw, *rest in product(DRAWS[model], SETS, given.labels, VARIANTS)
+    ]
     files = {run: given.out / "scores" / f"{'-'.join(map(str, run))}.json" for run in runs}
     Parallel(given.jobs, batch_size=1)(
         delayed(measure)(given.root, file, *run) for run, file in files.items() if not file.exists()
