@@ -1,7 +1,7 @@
 # Do maps that are computed in the model overfit less than stored ones, and do any maps help?
 # The comparisons that count, set down before any run: with the pretrained encoder, "in-model hard" minus
 # "precomputed" in the gap between training and test, and "learned soft" minus "none" in the test score.
-# Four training images and small crops let a run level off, and overfit, in minutes on one core.
+# Four training images and small crops let a run overfit in minutes on one core.
 out: runs/steel-sources
 base:
   data: {root: data/uhcs, split: folds.json, val_fraction: 0, train_images: 4, crop: 64}
