@@ -32,7 +32,12 @@ def test_it_predicts_as_the_direct_convolution(shape, adds):
     layer = winograd.Winograd(shape[1], 32, 3, padding=1, bias=not adds).eval().requires_grad_(False)
     features, total = torch.randn(shape), torch.randn(shape[0], 32, *shape[2:])
     wanted = conv2d(features, layer.weight, layer.bias, padding=1) + total * adds
-    torch.testing.assert_close(without_fallback(layer, features, total if adds else None), wanted, rtol=0, atol=5e-5)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(winograd, "_LEAST_WORK", 0)
+        patch.setattr(torch, "get_num_threads", lambda: 1)
+        patch.delattr(nn.Conv2d, "_conv_forward")  # so that it cannot fall back
+        found = layer(features, total if adds else None)
+    torch.testing.assert_close(found, wanted, rtol=0, atol=5e-5)
 
 
 @settings(max_examples=40)
