@@ -118,7 +118,7 @@ def compare(arguments: Namespace) -> None:
     """Run variants over seeds or folds, and report paired differences."""
     from glcmnet.studies.plan import load_study, parse_part
 
-    plan, part = load_study(arguments.study, arguments.settings), parse_part(arguments.part)
+    plan, part = load_study(arguments.study, arguments.settings, arguments.baseline), parse_part(arguments.part)
     if arguments.jobs < 1:
         raise UserError(f"--jobs {arguments.jobs} must be 1 or more")
     from glcmnet.studies.run import run_study

@@ -69,6 +69,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     compare.add_argument("study", type=Path, metavar="STUDY.yaml")
     compare.add_argument("--part", metavar="I/N", help="run only part I of N, counted from 0, as in a job array")
     compare.add_argument("--jobs", type=int, default=1, metavar="N", help="train N runs at once, to fill a GPU")
+    compare.add_argument("--baseline", metavar="VARIANT", help="compare the other variants with this one")
     compare.epilog = "--out DIR names the study's folder. The other flags of `train` override every variant."
 
     export = _with_run(command(commands.export))

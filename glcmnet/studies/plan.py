@@ -81,10 +81,11 @@ class Plan:
         return self.study.baseline or next(iter(self.study.variants))
 
 
-def load_study(path: Path, flags: Settings | None = None) -> Plan:
+def load_study(path: Path, flags: Settings | None = None, baseline: str | None = None) -> Plan:
     """Return the plan of a study file. Every run's config is checked before any run starts."""
     flags = dict(flags or {})
-    study = validate(Study, read_yaml(path) | ({"out": flags.pop("out")} if "out" in flags else {}), path)
+    replaced = {"out": flags.pop("out", None), "baseline": baseline}
+    study = validate(Study, read_yaml(path) | {name: given for name, given in replaced.items() if given}, path)
     out = study.out or Path("runs") / path.stem
     base = read_settings(path.parent / study.base) if isinstance(study.base, Path) else study.base
     era = FORMAT_1_DEFAULTS if study.format_version == 1 else {}

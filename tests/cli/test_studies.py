@@ -67,6 +67,11 @@ def test_parts_add_up_to_a_paired_report(here, study, trainings):
     assert all(source.startswith("data:") for source in re.findall(r'src="(.*?)"', report))
     assert all(title in report for title in ("Predictions", "What the layer learned", "relies on"))
 
+    assert glcmnet("compare", study(), "--baseline", HOSTILE) == 0
+    turned = rows(out / "results.csv")[0]
+    assert [-float(turned[name]) for name in ("high", "low")] == pytest.approx(list(wanted))
+    assert len(trainings) == 6
+
 
 @pytest.mark.parametrize(("seeds", "folds"), [(5, 5), (3, 6), (1, 5)])
 @pytest.mark.parametrize("spreads", [(0, 0, 1), (0, 1, 1), (1, 3, 1), (1, 1, 0.1)], ids=str)
