@@ -1,5 +1,6 @@
 # The two best changes of screen.yaml, together and at full length. Only validation images are scored.
 out: runs/defaults-confirm
+base: {data: {crops: anywhere, boundary_share: 0.5}}
 seeds: [10]
 split: val
 reliance_runs: 0

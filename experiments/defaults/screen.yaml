@@ -2,7 +2,7 @@
 # Each change is in four of the eight runs, and each two changes share two, so every effect is a mean of four against four.
 out: runs/defaults-screen
 base:
-  data: {root: data/uhcs, split: folds.json, fold: 4, val_fraction: 0.4, crop: 128, boundary_share: 0.5}
+  data: {root: data/uhcs, split: folds.json, fold: 4, val_fraction: 0.4, crop: 128, crops: anywhere, boundary_share: 0.5}
   augment: {affine: 0.3, scale: 0.25, rotation: 20, brightness: 0.08, contrast: 0.2, sharpness: 0}
   model: {widths: [16, 32, 64, 128], deep_supervision: false}
   train: {steps: 1000, validate_every: 1000, batch_size: 8, lr: 2.0e-3, encoder_share: 0.25}

@@ -4,7 +4,7 @@
 # Four training images and small crops let a run overfit in minutes on one core.
 out: runs/steel-sources
 base:
-  data: {root: data/uhcs, split: folds.json, val_fraction: 0, train_images: 4, crop: 64}
+  data: {root: data/uhcs, split: folds.json, val_fraction: 0, train_images: 4, crop: 64, crops: anywhere, boundary_share: 0.5}
   train: {steps: 1000, validate_every: 100}
 seeds: [20]
 folds: 3
@@ -13,7 +13,7 @@ overfitting: true
 reliance_runs: 0
 conditions:
   pretrained: {}
-  untrained: {model.pretrained: false}
+  untrained: {model.pretrained: false, train.steps: 2000}
 variants:
   none: {glcm.source: none}
   precomputed: {glcm.source: precomputed}

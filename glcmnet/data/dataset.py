@@ -42,6 +42,13 @@ class LabelledSet:
         return self.split["train"][0].is_texture
 
     @property
+    def is_sparse(self) -> bool:
+        """Whether the training images are parts of scenes, or have labels on under half of their pixels."""
+        train = self.split["train"]
+        area = sum(example.shape[0] * example.shape[1] for example in train)
+        return any(example.blocks for example in train) or 2 * int(self.class_pixels("train").sum()) < area
+
+    @property
     def has_validation(self) -> bool:
         return bool(self.split["val"] or (self.is_textures and self.options.val_fraction))
 
@@ -107,11 +114,6 @@ def load_dataset(
     options.value_range = value_range = _value_range(
         options.value_range, split["train"], inventory, reader, bool(saved_split)
     )
-    if options.crops == "auto":
-        labelled = sum(int(example.class_pixels.sum()) for example in split["train"])
-        is_sparse = 2 * labelled < sum(example.shape[0] * example.shape[1] for example in split["train"])
-        is_sparse |= any(example.blocks for example in split["train"])
-        options.crops = "on_labels" if is_sparse and not split["train"][0].is_texture else "anywhere"
 
     skipped = [*listing.skipped, *(part for found in inventory.inspections.values() for part in found.skipped)]
     skipped += [f"{name}: {reason}" for name, reason in left_out.items()]

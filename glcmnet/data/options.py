@@ -53,10 +53,10 @@ class DataOptions(Section):
     bands: Bands | None = key(None, "channels to keep, from 0; all but alpha if unset")
     resize: tuple[Side, Side] | None = key(None, "[height, width] to which images are scaled on loading")
     crop: Side = key(128, "side of a training sample; adapts")
-    crops: Literal["auto", "anywhere", "on_labels"] = key(
-        "auto", "where crops are drawn; `auto` takes `on_labels` if under half of the pixels have a label"
+    crops: Literal["on_labels", "anywhere"] = key(
+        "on_labels", "where crops are drawn: around each class equally often, or evenly over the image"
     )
-    boundary_share: Share = key(0.0, "share of crops that are redrawn until they hold two classes; adapts")
+    boundary_share: Share = key(0.0, "share of crops that are redrawn until they hold two classes")
     sampling: Literal["mosaics", "patch_pairs"] = key("mosaics", "how samples are made from `textures/`")
     split: Place | None = key(None, "a JSON or CSV file that lists the images of each split, or of each fold")
     val_fraction: Fraction = key(

@@ -29,7 +29,7 @@ Batch = dict[str, Any]
 """An ``image`` (N, C, H, W) with any stored maps appended, its ``mask``, and the ``halo`` that has no labels."""
 
 _REDRAWS = 20
-_FEWEST_CROPS_ON_LABELS = 32
+_FEWEST_SPARSE_CROPS = 32
 """In an epoch, as one crop of each image would be a single step for a scene."""
 _PIECE, _CONTEXT = 2048, 96
 """Larger images are validated in pieces of this side, each with such a rim."""
@@ -84,13 +84,18 @@ class Crops(Samples):
     augment: Augmentation
     seed: int
     on_labels: bool = False
-    """Draw a class, each equally often, and then a crop around one of its pixels."""
+    """Draw one of the image's classes, each equally often, and then a crop around one of its pixels.
+
+    That also shows the edges of images, which a crop from anywhere seldom reaches.
+    """
     boundary_share: float = 0
     halo: int = 0
     step: int = 1
+    sparse: bool = False
+    """Draw the class first, and then an image that has it, as the images may have few classes each."""
 
     def __len__(self) -> int:
-        return max(len(self.examples), self.on_labels * _FEWEST_CROPS_ON_LABELS)
+        return max(len(self.examples), (self.on_labels and self.sparse) * _FEWEST_SPARSE_CROPS)
 
     def fill_cache(self) -> None:
         self.cache.fill(self.examples)
@@ -99,16 +104,19 @@ class Crops(Samples):
     def _pixels(self) -> Array:
         return np.array([example.class_pixels for example in self.examples])
 
-    def _anchored(self, random: Generator) -> tuple[Example, Array | None]:
-        label = random.choice(np.flatnonzero(self._pixels.any(0)))
-        example = self.examples[int(random.choice(np.flatnonzero(self._pixels[:, label])))]
+    def _anchored(self, index: int, random: Generator) -> tuple[Example, Array | None]:
+        classes = np.flatnonzero(self._pixels.any(0) if self.sparse else self._pixels[index])
+        if not len(classes):
+            return self.examples[index], None
+        label = random.choice(classes)
+        example = self.examples[int(random.choice(np.flatnonzero(self._pixels[:, label]))) if self.sparse else index]
         anchors = self.cache.anchors(example)
         own = anchors[anchors[:, 0] == label, 1:]
         return example, random.choice(own) if len(own) else None  # resizing may lose a speck
 
     def __getitem__(self, number: int) -> dict[str, Any]:
         index, random = draw_sample(self.seed, number, len(self.examples))
-        example, anchor = self._anchored(random) if self.on_labels else (self.examples[index], None)
+        example, anchor = self._anchored(index, random) if self.on_labels else (self.examples[index], None)
         mask = _ArraySource(self.cache.labels(example)[..., None])
         for left in reversed(range(_REDRAWS if random.random() < self.boundary_share else 1)):
             crop = Crop.draw(mask.shape, self.size, self.augment, random, self.step, anchor)

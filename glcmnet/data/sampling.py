@@ -35,8 +35,8 @@ def make_samples(
     if not dataset.is_textures:
         # Stored maps see past a crop's edge, so in-model maps get that context too.
         halo = reach(in_model)
-        on_labels = options.crops == "on_labels"
-        crops = Crops(train, cache, options.crop, augment, seed, on_labels, options.boundary_share, halo, step)
+        on_labels, mixed = options.crops == "on_labels", options.boundary_share
+        crops = Crops(train, cache, options.crop, augment, seed, on_labels, mixed, halo, step, dataset.is_sparse)
         return crops, WholeImages(dataset.split["val"], cache)
     held, patch_pairs = options.val_fraction, options.sampling == "patch_pairs"
     training = TextureSamples(train, cache, options.crop, augment, seed, held, patch_pairs=patch_pairs)

@@ -15,8 +15,6 @@ from glcmnet.io.images import array_raster
 from glcmnet.settings import fill_unset
 
 _CROP_STEP = 16
-_RARE = 0.05
-"""The share of the labelled pixels below which random crops would often miss a class."""
 _MOSAIC_CROP = 96
 _MOSAIC_CHANGES = {"flip": 0.0, "quarter_turns": False, "affine": 0.5, "scale": 0.12, "rotation": 6.0}
 _MOSAIC_CHANGES |= {"brightness": 0.06, "contrast": 0.12, "tint": 0.0, "sharpness": 0.3}
@@ -36,14 +34,11 @@ def tailor(dataset: LabelledSet, augment: Augmentation) -> None:
     """Fill in what the user has left open in the data set's options and in ``augment``."""
     options, train = dataset.options, dataset.split["train"]
     if dataset.is_textures:
-        fill_unset(options, {"crop": _MOSAIC_CROP})
+        fill_unset(options, {"crop": _MOSAIC_CROP, "crops": "anywhere"})
         fill_unset(augment, _MOSAIC_CHANGES)
         return
     longer_side = np.median([max(options.resize or example.shape[:2]) for example in train])
-    pixels = dataset.class_pixels("train")
-    has_rare_class = pixels[pixels > 0].min() < _RARE * pixels.sum()
-    crop = min(options.crop, int(np.ceil(longer_side / _CROP_STEP)) * _CROP_STEP)
-    fill_unset(options, {"crop": crop, "boundary_share": 0.5 * (has_rare_class and options.crops == "anywhere")})
+    fill_unset(options, {"crop": min(options.crop, int(np.ceil(longer_side / _CROP_STEP)) * _CROP_STEP)})
     # In flat images, the usual shift of brightness would be larger than any difference between the classes.
     spread = float(torch.cat(unit_samples(dataset), dim=1).std(1, correction=0).mean())
     fill_unset(augment, {"brightness": round(min(augment.brightness, spread), 3)})

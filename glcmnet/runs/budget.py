@@ -60,7 +60,7 @@ def describe_plan(config: Config, dataset: LabelledSet) -> list[str]:
         f"Plan: {length} of {train.batch_size} {samples}, with the {train.loss} loss "
         f"and a {course} learning rate of {train.lr:g}."
     ]
-    if data.crops == "on_labels":
+    if data.crops == "on_labels" and not dataset.is_textures:
         lines.append("Crops are drawn around labelled pixels, equally often for each class.")
     if data.boundary_share and not dataset.is_textures:
         lines.append(f"{data.boundary_share:.0%} of the crops are drawn where two classes meet.")

@@ -74,7 +74,6 @@ def _resumed_data(config: Config, folder: RunFolder) -> LabelledSet:
     config.glcm.planes = config.glcm.planes or saved.glcm.planes
     data.classes, data.bands = data.classes or saved.data.classes, data.bands or saved.data.bands
     data.ignore = saved.data.ignore if set(data.ignore) <= set(saved.data.ignore) else data.ignore
-    data.crops = saved.data.crops if data.crops == "auto" else data.crops
     data.value_range = saved.data.value_range if data.value_range in (None, "auto") else data.value_range
     try:
         inventory: Inventory | None = take_inventory(data, saved_names(split := folder.split()))

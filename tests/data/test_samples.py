@@ -124,12 +124,23 @@ def test_boundary_share_is_the_share_of_crops_with_two_classes(tmp_path):
         save(tmp_path / f"masks/{number}.png", np.uint8(np.indices((40, 200))[1] > 100))
 
     def mixed(share):
-        labels = batch_of(samples_of(tmp_path, {"data.boundary_share": share, "augment.perspective": 0})[0], range(80))[
-            1
-        ]
+        settings = {"data.crops": "anywhere", "data.boundary_share": share, "augment.perspective": 0}
+        labels = batch_of(samples_of(tmp_path, settings)[0], range(80))[1]
         return (labels.amin((1, 2)) < labels.amax((1, 2))).float().mean()
 
     assert [mixed(share) for share in (0, 0.5, 1)] == pytest.approx([0.18, 0.59, 0.98], abs=0.11)
+
+
+def test_default_crops_find_a_rare_class_and_the_edges_and_an_epoch_has_one_for_each_image(tmp_path):
+    rows, columns = np.indices((200, 200))
+    for number in range(4):
+        save(tmp_path / f"images/{number}.png", np.uint8(np.where(columns, 10 + rows // (number + 1), 255)))
+        save(tmp_path / f"masks/{number}.png", np.uint8((rows // 4 == 20 + number) & (columns // 4 == 25)))
+    samples = samples_of(tmp_path, {"data.crop": 32, "augment.enabled": False})[0]
+    images, labels = batch_of(samples, range(400))
+    assert len(samples) == len(samples.examples)
+    assert labels.amax((1, 2)).float().mean() == pytest.approx(0.5, abs=0.08)
+    assert (images.amax((1, 2, 3)) == 1).float().mean() > 0.02  # one in 169 crops from anywhere has the first column
 
 
 def test_resized_labels_stay_labels_and_keep_their_place(tmp_path):

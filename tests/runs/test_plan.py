@@ -36,14 +36,6 @@ def test_the_budget_follows_the_images(blobs):
     assert large.train.validate_every == 400
 
 
-def test_a_rare_class_draws_crops_to_its_edges(blobs, tmp_path):
-    for number in range(6):
-        image, mask = toys.blob(number)
-        toys.save(tmp_path / "images" / f"{number}.png", image)
-        toys.save(tmp_path / "masks" / f"{number}.png", mask * (np.arange(48) % 16 == 0))
-    assert planned(tmp_path).data.boundary_share > planned(blobs).data.boundary_share
-
-
 @pytest.mark.parametrize(
     ("first", "second", "flips", "turns"),
     [((1, 0), (0, 1), True, False), ((0.7, 0.7), (0.7, -0.7), False, False), ((1, 0), (2, 0), True, True)],

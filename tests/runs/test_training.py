@@ -162,7 +162,7 @@ def plain(blobs, tmp_path_factory):
         ("glcm.stages", [1]),
         ("data.resize", [32, 64]),
         ("data.crop", 64),
-        ("data.crops", "on_labels"),
+        ("data.crops", "anywhere"),
         ("augment.affine", 1),
         ("augment.sharpness", 0.5),
         ("augment.contrast", 0.5),
