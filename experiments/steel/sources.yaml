@@ -13,7 +13,7 @@ overfitting: true
 reliance_runs: 0
 conditions:
   pretrained: {}
-  untrained: {model.pretrained: false, train.steps: 2000}
+  untrained: {model.pretrained: false}
 variants:
   none: {glcm.source: none}
   precomputed: {glcm.source: precomputed}
