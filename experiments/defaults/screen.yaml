@@ -1,4 +1,4 @@
-# Which changes of the defaults are worth a run of full length? Only validation images of steel are scored.
+# Which changes are worth a run of full length? Only validation images of steel are scored.
 # Each change is in four of the eight runs, and each two changes share two, so every effect is a mean of four against four.
 out: runs/defaults-screen
 base:
