@@ -5,9 +5,10 @@ python experiments/defaults/effects.py runs/defaults-screen/runs.csv
 
 import csv
 import sys
+from pathlib import Path
 from statistics import fmean
 
-with open(sys.argv[1], encoding="utf-8") as file:
+with Path(sys.argv[1]).open(encoding="utf-8") as file:
     runs = [(row["variant"].split(", "), 100 * float(row["mean_iou_by_image"])) for row in csv.DictReader(file)]
 for change in sorted({change for changes, _ in runs for change in changes} - {"start"}):
     having, lacking = (fmean(score for own, score in runs if (change in own) == wanted) for wanted in (True, False))
