@@ -105,24 +105,26 @@ class Crops(Samples):
         return np.array([example.class_pixels for example in self.examples])
 
     def _anchored(self, index: int, random: Generator) -> tuple[Example, Array | None]:
-        classes = np.flatnonzero(self._pixels.any(0) if self.sparse else self._pixels[index])
-        if not len(classes):
+        """Return the image to crop, and any pixel that the crop must hold."""
+        candidates = np.arange(len(self.examples)) if self.sparse else np.array([index])
+        if not (self.on_labels and (pixels := self._pixels[candidates]).any()):
             return self.examples[index], None
-        label = random.choice(classes)
-        example = self.examples[int(random.choice(np.flatnonzero(self._pixels[:, label]))) if self.sparse else index]
+        label = random.choice(np.flatnonzero(pixels.any(0)))
+        example = self.examples[random.choice(candidates[pixels[:, label] > 0])]
         anchors = self.cache.anchors(example)
         own = anchors[anchors[:, 0] == label, 1:]
         return example, random.choice(own) if len(own) else None  # resizing may lose a speck
 
     def __getitem__(self, number: int) -> dict[str, Any]:
         index, random = draw_sample(self.seed, number, len(self.examples))
-        example, anchor = self._anchored(index, random) if self.on_labels else (self.examples[index], None)
-        mask = _ArraySource(self.cache.labels(example)[..., None])
+        example, anchor = self._anchored(index, random)
         for left in reversed(range(_REDRAWS if random.random() < self.boundary_share else 1)):
+            mask = _ArraySource(self.cache.labels(example)[..., None])
             crop = Crop.draw(mask.shape, self.size, self.augment, random, self.step, anchor)
             labels = crop.cut(mask)
             if not left or self._holds_two_classes(labels):
                 break
+            example, anchor = self._anchored(index, random)
         picture = self.cache.picture(example)
         sample = {"image": crop.cut(picture, picture.ends, self.halo), "mask": labels}
         if self.cache.compute_maps:

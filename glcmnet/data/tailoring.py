@@ -34,7 +34,7 @@ def tailor(dataset: LabelledSet, augment: Augmentation) -> None:
     """Fill in what the user has left open in the data set's options and in ``augment``."""
     options, train = dataset.options, dataset.split["train"]
     if dataset.is_textures:
-        fill_unset(options, {"crop": _MOSAIC_CROP, "crops": "anywhere"})
+        fill_unset(options, {"crop": _MOSAIC_CROP})
         fill_unset(augment, _MOSAIC_CHANGES)
         return
     longer_side = np.median([max(options.resize or example.shape[:2]) for example in train])

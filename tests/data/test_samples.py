@@ -118,13 +118,14 @@ def test_light_follows_its_formulas():
         np.testing.assert_allclose(found[..., 1:-1, 1:-1], wanted[..., 1:-1, 1:-1], atol=1e-6)
 
 
-def test_boundary_share_is_the_share_of_crops_with_two_classes(tmp_path):
+@pytest.mark.parametrize("crops", ["on_labels", "anywhere"])
+def test_boundary_share_is_the_share_of_crops_with_two_classes(tmp_path, crops):
     for number in range(3):
         save(tmp_path / f"images/{number}.png", blob(number, 40, 200)[0])
         save(tmp_path / f"masks/{number}.png", np.uint8(np.indices((40, 200))[1] > 100))
 
     def mixed(share):
-        settings = {"data.crops": "anywhere", "data.boundary_share": share, "augment.perspective": 0}
+        settings = {"data.crops": crops, "data.boundary_share": share, "augment.perspective": 0}
         labels = batch_of(samples_of(tmp_path, settings)[0], range(80))[1]
         return (labels.amin((1, 2)) < labels.amax((1, 2))).float().mean()
 
