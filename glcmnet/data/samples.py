@@ -104,6 +104,11 @@ class Crops(Samples):
     def _pixels(self) -> Array:
         return np.array([example.class_pixels for example in self.examples])
 
+    @property
+    def _rim(self) -> int:
+        """The pixels that are cut around a crop. A blur needs one, or it would differ with and without a halo."""
+        return max(self.halo, int(self.augment.sharpness > 0))
+
     def _anchored(self, index: int, random: Generator) -> tuple[Example, Array | None]:
         """Return the image to crop, and any pixel that the crop must hold."""
         candidates = np.arange(len(self.examples)) if self.sparse else np.array([index])
@@ -126,7 +131,7 @@ class Crops(Samples):
                 break
             example, anchor = self._anchored(index, random)
         picture = self.cache.picture(example)
-        sample = {"image": crop.cut(picture, picture.ends, self.halo), "mask": labels}
+        sample = {"image": crop.cut(picture, picture.ends, self._rim), "mask": labels}
         if self.cache.compute_maps:
             sample["maps"] = crop.cut(_ArraySource(rearrange(self.cache.maps(example), "f h w -> h w f")))
         return sample | {"light": draw_light(random, picture.channels)}
@@ -140,8 +145,10 @@ class Crops(Samples):
         return {name: stack_cuts([sample[name] for sample in samples]) for name in samples[0]} | {"light": lights}
 
     def finish(self, sent: dict[str, Any]) -> Batch:
-        images = render(sent["image"], self.size + 2 * self.halo, "bicubic", torch.nan, self.cache.reader.channels)
-        images = relight(images, sent["light"], self.augment, self.halo)
+        images = render(sent["image"], self.size + 2 * self._rim, "bicubic", torch.nan, self.cache.reader.channels)
+        images = relight(images, sent["light"], self.augment, self._rim)
+        if self._rim > self.halo:
+            images = images[..., 1:-1, 1:-1].contiguous()
         if "maps" in sent:
             images = torch.cat([images, render(sent["maps"], self.size, "bilinear", 0)], dim=1)
         labels = render(sent["mask"], self.size, "nearest", IGNORED)[:, 0].long()

@@ -127,7 +127,7 @@ def test_boundary_share_is_the_share_of_crops_with_two_classes(tmp_path, crops):
     def mixed(share):
         settings = {"data.crops": crops, "data.boundary_share": share, "augment.perspective": 0}
         labels = batch_of(samples_of(tmp_path, settings)[0], range(80))[1]
-        return (labels.amin((1, 2)) < labels.amax((1, 2))).float().mean()
+        return ((labels == 0).any((1, 2)) & (labels == 1).any((1, 2))).float().mean()
 
     assert [mixed(share) for share in (0, 0.5, 1)] == pytest.approx([0.18, 0.59, 0.98], abs=0.11)
 
