@@ -48,8 +48,6 @@ def measure(root, file, model, data, labels, variant, draw):
     with tempfile.TemporaryDirectory() as scratch, redirect_stdout(StringIO()), redirect_stderr(StringIO()):
         draws.write(folder := Path(scratch, "data"), images, masks)
         reading = {"root": folder, "cache": f"{scratch}/cache", "ignore": [0], "value_range": "auto"}
-        if (data, labels) == ("steel", "full masks"):  # the only case in which most pixels have a label
-            reading |= {"crops": "anywhere", "boundary_share": 0.5}
         run = glcmnet.train(
             settings,
             data=reading | {"val_fraction": 0, "test_fraction": 0},

@@ -64,7 +64,8 @@ def test_a_warp_flip_and_turn_follow_their_definition():
 
 def test_sources_get_the_same_samples_and_stored_maps_are_warped(blobs):
     layer = GLCM(mode="hard")
-    plain, stored, inside = (samples_of(blobs, None, *layers)[0] for layers in [(), ([layer],), ((), [layer])])
+    blur = {"augment.sharpness": 0.5}
+    plain, stored, inside = (samples_of(blobs, blur, *layers)[0] for layers in [(), ([layer],), ((), [layer])])
     (image, labels), with_maps, with_halo = (batch_of(own, range(12)) for own in (plain, stored, inside))
     for other, other_labels in [(with_maps[0][:, :3], with_maps[1]), (with_halo[0][..., 3:-3, 3:-3], with_halo[1])]:
         torch.testing.assert_close(other, image, equal_nan=True, rtol=0, atol=1e-4)
