@@ -115,7 +115,7 @@ class Crops(Samples):
         if not (self.on_labels and (pixels := self._pixels[candidates]).any()):
             return self.examples[index], None
         label = random.choice(np.flatnonzero(pixels.any(0)))
-        example = self.examples[random.choice(candidates[pixels[:, label] > 0])]
+        example = self.examples[int(random.choice(candidates[pixels[:, label] > 0]))]
         anchors = self.cache.anchors(example)
         own = anchors[anchors[:, 0] == label, 1:]
         return example, random.choice(own) if len(own) else None  # resizing may lose a speck
