@@ -49,7 +49,8 @@ class SegmentationModel(nn.Module):
         fits = is_plain_prediction() and right == bottom == 0  # padding by nothing would still copy
         channels = channels if fits else pad(channels, (0, right, 0, bottom))
         if not torch.compiler.is_exporting():
-            channels = channels.contiguous(memory_format=torch.channels_last)
+            # `contiguous` would leave one channel's strides as they are, and what joins it would be transposed.
+            channels = channels.to(memory_format=torch.channels_last)
         logits = self.body(channels)
         heads = [logits] if isinstance(logits, Tensor) else logits
         return [head if fits else pad(head, (0, -right, 0, -bottom)) for head in heads]

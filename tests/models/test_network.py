@@ -114,3 +114,12 @@ def test_a_description_is_plain_and_rebuilds_the_model(glcm):
     rebuilt = GLCMNet.from_description(description).eval()
     rebuilt.load_state_dict(model.state_dict())
     assert torch.equal(rebuilt(image), model(image))
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_full_size_block_stays_channels_last(channels):
+    model = GLCMNet(2, None, pretrained=False, in_channels=channels, widths=(8, 8))
+    seen = []
+    model.body.refine[0].register_forward_pre_hook(lambda _, given: seen.extend(given))
+    model.to(memory_format=torch.channels_last)(torch.rand(2, channels, 32, 32))
+    assert [joined.is_contiguous(memory_format=torch.channels_last) for joined in seen] == [True]
