@@ -123,8 +123,10 @@ class Crops(Samples):
     def __getitem__(self, number: int) -> dict[str, Any]:
         index, random = draw_sample(self.seed, number, len(self.examples))
         example, anchor = self._anchored(index, random)
+        opened = None
         for left in reversed(range(_REDRAWS if random.random() < self.boundary_share else 1)):
-            mask = _ArraySource(self.cache.labels(example)[..., None])
+            if example is not opened:
+                opened, mask = example, _ArraySource(self.cache.labels(example)[..., None])
             crop = Crop.draw(mask.shape, self.size, self.augment, random, self.step, anchor)
             labels = crop.cut(mask)
             if not left or self._holds_two_classes(labels):
