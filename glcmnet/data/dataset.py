@@ -226,6 +226,8 @@ def _check_classes(dataset: LabelledSet) -> list[str]:
     if (absent := ", ".join(names[~trained])) and dataset.reader.class_map.rest is not None:
         raise UserError(f"no pixel has the value of {absent}: check it in data.classes against what was painted")
     notes = [f"no mask shows {absent}"] if absent else []
-    if dataset.split["test"] and (untested := ", ".join(names[trained & (dataset.class_pixels("test") == 0)])):
-        notes.append(f"the test labels have no pixel of {untested}, so the score cannot tell how well that is found")
+    effects = {"test": "the score cannot tell how well that is found", "val": "the checkpoint is chosen without it"}
+    for part, effect in effects.items():
+        if dataset.split[part] and (missing := ", ".join(names[trained & (dataset.class_pixels(part) == 0)])):
+            notes.append(f"the {part} labels have no pixel of {missing}, so {effect}: another split may have some")
     return notes

@@ -81,7 +81,7 @@ def take_inventory(options: DataOptions, names: Collection[str] | None = None) -
         skipped = [f"{some(others)}: not in the run's split"] if others else []
         listing = Listing(listing.root, [files for name, files in known.items() if name in names], skipped=skipped)
     elif options.split:
-        listing = apply_split_file(listing, options.split_file(), options.fold)
+        listing = apply_split_file(listing, options.split_file(), options.fold, options.folds)
     with ThreadPoolExecutor(_THREADS) as pool:
         reading = pool.map(partial(inspect, bands=options.bands), listing.files)
         inspections = list(track(reading, "Checking", len(listing.files)))

@@ -72,7 +72,7 @@ class DataOptions(Section):
         None, "unused pixels between blocks of different splits; 64 if unset, or less in small images"
     )
     folds: Annotated[int, Field(ge=2)] | None = key(None, "cross-validate: the test set is one of this many parts")
-    fold: Annotated[int, Field(ge=0)] = key(0, "which part, from 0")
+    fold: Annotated[int, Field(ge=0)] = key(0, "which part, from 0, or as `split` numbers it")
     train_images: Count | None = key(None, "train on only this many images, drawn by `seed`")
     cache: Place | None = key(None, "folder for decoded images and stored maps; `~/.cache/glcmnet` if unset")
 
@@ -105,7 +105,7 @@ class DataOptions(Section):
     def _consistent(self) -> Self:
         if self.val_fraction + self.test_fraction >= 1:
             raise ValueError("val_fraction and test_fraction leave nothing to train on: lower them")
-        if self.fold >= (self.folds or 1) and (self.folds or not self.split):
+        if self.fold >= (self.folds or 1) and not self.split:
             raise ValueError(f"fold {self.fold} needs folds set to more than {self.fold}")
         if self.classes is not None:
             if not 2 <= len(self.classes) <= MAX_CLASSES or not all(self.classes.values()):

@@ -12,6 +12,7 @@ from glcmnet.data.blocks import BlockPart, block_counts, count_in_cells, draw_la
 from glcmnet.data.examples import Example, ExampleReader, count_labels
 from glcmnet.data.grouping import class_folders, groups_of
 from glcmnet.data.layouts import SPLITS
+from glcmnet.data.layouts.splitfiles import fold_numbers
 from glcmnet.data.options import DataOptions
 
 Split = dict[str, list[Example]]
@@ -33,9 +34,11 @@ def make_split(
     pool = [example for example in examples if example.files.split in (None, "train")]
     if not pool:
         raise UserError("there are no training images: add train/, with images/ and masks/")
-    if options.folds and split["test"] and not options.split:
+    if options.folds and split["test"] and not (options.split and fold_numbers(options.split_file())):
         raise UserError("data.folds draws the test images, but the data declares its own: drop data.folds")
     folds = None if split["test"] else options.folds
+    if folds and options.fold >= folds:
+        raise UserError(f"data.fold {options.fold} needs data.folds set to more than {options.fold}")
     fractions = {"test": 0 if folds else options.test_fraction, "val": options.val_fraction}
     fractions = {name: 0 if split[name] else fraction for name, fraction in fractions.items()}
     drawn = [name for name in ("val", "test") if fractions[name] or (name == "test" and folds)]

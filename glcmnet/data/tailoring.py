@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from glcmnet.console import some
 from glcmnet.data.dataset import LabelledSet
 from glcmnet.data.directions import telling_directions
 from glcmnet.data.options import Augmentation
@@ -30,19 +31,26 @@ def unit_samples(dataset: LabelledSet) -> list[Tensor]:
     ]
 
 
-def tailor(dataset: LabelledSet, augment: Augmentation) -> None:
-    """Fill in what the user has left open in the data set's options and in ``augment``."""
+def tailor(dataset: LabelledSet, augment: Augmentation) -> list[str]:
+    """Fill in what the user has left open in the data set's options and in ``augment``. Return notes on surprises."""
     options, train = dataset.options, dataset.split["train"]
     if dataset.is_textures:
         fill_unset(options, {"crop": _MOSAIC_CROP})
         fill_unset(augment, _MOSAIC_CHANGES)
-        return
-    longer_side = np.median([max(options.resize or example.shape[:2]) for example in train])
+        return []
+    sizes = np.array([options.resize or example.shape[:2] for example in train])
+    longer_side = np.quantile(sizes.max(1), 0.5, weights=sizes.prod(1), method="inverted_cdf")
     fill_unset(options, {"crop": min(options.crop, int(np.ceil(longer_side / _CROP_STEP)) * _CROP_STEP)})
     # In flat images, the usual shift of brightness would be larger than any difference between the classes.
     spread = float(torch.cat(unit_samples(dataset), dim=1).std(1, correction=0).mean())
     fill_unset(augment, {"brightness": round(min(augment.brightness, spread), 3)})
-    if augment.enabled and not {"flip", "quarter_turns"} <= augment.model_fields_set:
-        upright, slanted = telling_directions(train, dataset.reader)
-        kept: dict[str, Any] = {"quarter_turns": False, "rotation": 6.0} if upright or slanted else {}
-        fill_unset(augment, kept | ({"flip": 0.0} if slanted else {}))
+    if not augment.enabled or {"flip", "quarter_turns"} <= augment.model_fields_set:
+        return []
+    upright, slanted = telling_directions(train, dataset.reader)
+    kept: dict[str, Any] = {"quarter_turns": False, "rotation": 6.0} if upright or slanted else {}
+    kept |= {"flip": 0.0} if slanted else {}
+    changed = [
+        f"augment.{name} {str(own).lower()}" for name, own in kept.items() if name not in augment.model_fields_set
+    ]
+    fill_unset(augment, kept)
+    return [f"direction tells these classes apart, so the plan has {some(changed)}"] if changed else []

@@ -20,7 +20,7 @@ _MOSAIC_STEPS = 3000
 def fill_plan(config: Config, dataset: LabelledSet) -> None:
     """Fill in all that the user has left open. The hardware plays no part, so a config means the same anywhere."""
     train, data, crop_is_open = config.train, config.data, "crop" not in config.data.model_fields_set
-    tailor(dataset, config.augment)
+    dataset.notes += tailor(dataset, config.augment)
     if dataset.is_textures:
         fill_unset(config.model, _MOSAIC_MODEL)
         fill_unset(train, {"loss": "ce", "encoder_share": 1.0})
@@ -51,7 +51,7 @@ def _passes(config: Config, dataset: LabelledSet, steps: int) -> float:
 
 def describe_plan(config: Config, dataset: LabelledSet) -> list[str]:
     train, data, augment = config.train, config.data, config.augment
-    length = f"{train.steps:,} steps" if train.steps else f"{train.epochs:,} epochs, in steps"
+    length = f"{train.steps:,} steps" if train.steps else f"{train.epochs:,} epoch{'s' * (train.epochs != 1)}, in steps"
     samples = f"crops of {data.crop}×{data.crop}"
     if dataset.is_textures:
         samples = "pairs of patches" if data.sampling == "patch_pairs" else f"mosaics of {data.crop}×{data.crop}"

@@ -2,13 +2,15 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from glcmnet.console import UserError
+from glcmnet.console import UserError, note
+from glcmnet.data.layouts.splitfiles import fold_numbers
 from glcmnet.runs.config.loading import FORMAT_1_DEFAULTS, flatten, make_config, read_settings
 from glcmnet.runs.config.reading import Settings, read_yaml
 from glcmnet.runs.config.schema import FORMAT_VERSION, Config
@@ -96,16 +98,24 @@ def load_study(path: Path, flags: Settings | None = None, baseline: str | None =
     if any("seed" in flatten(given) for given in (flags, *study.variants.values(), *conditions.values())):
         raise UserError(f"in {path}: variants are paired by seed, so give seeds only as the study's `seeds`")
 
+    @cache
+    def folds_in(file: Path) -> list[int]:
+        if len(numbers := fold_numbers(file)) > (study.folds or 0):
+            note(f"the study tests only the first {study.folds} of the {len(numbers)} folds in {file}")
+        return numbers
+
     trials = []
     for repeat, (seed, fold) in enumerate(product(seeds, range(study.folds or 1))):
         drawn: Settings = {"data.folds": study.folds, "data.fold": fold} if study.folds else {}
         for condition, variant in product(conditions, study.variants):
             drawn["seed"] = own = seed + study.seed_shifts.get(variant, 0)
-            name = "-".join(filter(None, [condition, variant, f"seed{own}", f"fold{fold}" if study.folds else ""]))
-            drawn["out"] = out / "runs" / re.sub(r"[^\w+-]+", "_", name)[-120:]
             layers = era, base, study.overrides, conditions[condition], study.variants[variant], flags, drawn
             config = make_config(*layers, source=f"{path}, variant {variant!r}")
-            config.data.location()
+            (data := config.data).location()
+            if study.folds and data.split and len(numbers := folds_in(data.split_file())) >= study.folds:
+                data.fold = numbers[fold]
+            name = "-".join(filter(None, [condition, variant, f"seed{own}", f"fold{data.fold}" * bool(study.folds)]))
+            config.out = out / "runs" / re.sub(r"[^\w+-]+", "_", name)[-120:]
             trials.append(Trial(condition, variant, repeat, config))
     return Plan(study, out, trials)
 

@@ -60,8 +60,9 @@ def _paired(values: list[float], others: list[float], plan: Plan, variant: str) 
 
 def _overfitting(own: list[Result], baseline: list[Result], light: str, plan: Plan, variant: str) -> Row:
     metric = plan.study.metric
+    better = -1 if metric == "misclassification" else 1
     values, others = (
-        [points(result.training or {}, metric) - points(result.scores[light], metric) for result in part]
+        [better * (points(result.training or {}, metric) - points(result.scores[light], metric)) for result in part]
         for part in (own, baseline)
     )
     names = "overfit", "overfit_difference", "overfit_low", "overfit_high"
@@ -78,6 +79,7 @@ def run_rows(results: list[Result]) -> list[Row]:
                 {"condition": trial.condition, "lighting": light, "variant": trial.variant}
                 | {"seed": trial.config.seed, "fold": trial.config.data.fold}
                 | {name: scores.get(name) for name in METRICS}
+                | {"val_mean_iou": (result.metrics.get("val") or {}).get("mean_iou")}
                 | {f"training_{name}": result.training[name] for name in METRICS if result.training}
                 | {f"iou_{name}": value for name, value in scores["iou"].items()}
                 | {name: result.metrics.get(name) for name in ("steps", "best_step", "seconds")}

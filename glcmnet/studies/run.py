@@ -83,7 +83,7 @@ def _prepare(trial: Trial, study: Study, inventories: dict[str, Inventory]) -> R
     """Check a trial's data, and name its folder by its settings and data, so that no changed run is reused."""
     data = trial.config.data
     reading = data.model_dump_json(include={"root", "images", "masks", "case", "classes", "ignore", "bands", "split"})
-    reading += str(data.split and data.fold)
+    reading += str(data.split and (data.fold, data.folds))
     inventories[reading] = inventories.get(reading) or take_inventory(data)
     prepared = plan_run(trial.config, inventory=inventories[reading])
     config, dataset = prepared.config, prepared.dataset

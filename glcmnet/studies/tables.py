@@ -18,7 +18,7 @@ def summary_cells(plan: Plan, rows: list[Row]) -> list[list[str]]:
     labels = [name for name in ("condition", "lighting", "variant") if any(row[name] for row in rows)]
     score = f"{plan.study.split} {METRIC_NAMES[plan.study.metric]}, % ± sd"
     paired = [f"minus {plan.baseline}", "95% interval"]
-    overfit = [f"training minus {plan.study.split}", *paired] * plan.study.overfitting
+    overfit = ["overfitting", f"overfitting minus {plan.baseline}", "its 95% interval"] * plan.study.overfitting
     lines = [[*labels, "runs", score, *paired, *overfit, "training, s", "stored maps, MB"]]
     for row in rows:
         spread = "" if row["sd"] is None else f" ± {row['sd']:.2f}"

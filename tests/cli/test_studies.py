@@ -1,4 +1,5 @@
 import csv
+import json
 import re
 import shutil
 from functools import partial
@@ -12,6 +13,7 @@ import yaml
 from scipy import stats
 from toys import REPOSITORY, flags, glcmnet
 
+from glcmnet.data.dataset import load_dataset
 from glcmnet.runs.config.reading import read_yaml
 from glcmnet.studies import run as runner
 from glcmnet.studies.intervals import mean_interval
@@ -107,6 +109,16 @@ def test_jobs_give_the_scores_of_one_process_and_overfitting_is_the_gap_to_train
     assert glcmnet("evaluate", here / "one/runs" / one[1]["run"], "--split", "train", "--out", "train") == 0
     gap = read_yaml(here / "train/metrics.json")["train"]["mean_iou"] - float(one[1]["mean_iou"])
     assert float(rows(here / "one/results.csv")[1]["overfit"]) == pytest.approx(100 * gap)
+    assert (
+        float(one[1]["val_mean_iou"])
+        == read_yaml(here / "one/runs" / one[1]["run"] / "metrics.json")["val"]["mean_iou"]
+    )
+
+    errors = study(**read_yaml(here / file) | {"metric": "misclassification"})
+    assert glcmnet("compare", errors, "--out", "one") == 0
+    gap = float(one[1]["misclassification"]) - float(one[1]["training_misclassification"])
+    assert float(rows(here / "one/results.csv")[1]["overfit"]) == pytest.approx(gap) != 0
+    assert "lower is better" in (here / "one/report.html").read_text(encoding="utf-8")
     assert "--jobs 0" in fails("compare", file, "--jobs", 0)
 
 
@@ -125,6 +137,27 @@ def test_folds_and_conditions_multiply(here, study):
     plan = load_study(here / study(folds=2, conditions={"few": {"data.train_images": 2}, "all": {}}))
     assert len({trial.config.out for trial in plan.trials}) == 3 * 2 * 2 * 2
     assert {(t.config.seed, t.config.data.fold) for t in plan.trials if t.repeat == 3} == {(4, 1)}
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_study_visits_the_folds_as_their_file_numbers_them(here, study, fails, capsys, whole):
+    folds = {str(number): {"test": [str(number)]} if whole else [str(number)] for number in (3, 1, 2)}
+    (here / "folds.json").write_text(json.dumps(folds))
+    small = {"overrides": {"data.split": "folds.json"}, "seeds": 1, "variants": {"a": {}}}
+    for count, is_noted in [(3, False), (2, True)]:
+        trials = load_study(here / study(folds=count, **small)).trials
+        tested = [one.name for trial in trials for one in load_dataset(trial.config.data).split["test"]]
+        assert tested == [f"images/{number + 1}.png" for number in range(count)]
+        assert ("only the first 2 of the 3 folds" in capsys.readouterr().err) == is_noted
+    assert "only 3 of the 4 folds" in fails("compare", study(folds=4, **small))
+
+
+def test_folds_need_a_split_file_that_can_vary(here, study, fails):
+    (here / "fixed.json").write_text('{"test": ["1"]}')
+    assert "declares its own" in fails("compare", study(folds=2, overrides={"data.split": "fixed.json"}))
+    (here / "fixed.json").write_text('{"val": ["1"]}')
+    beyond = {"data.root": "data", "data.split": "fixed.json", "data.folds": 2, "data.fold": 2}
+    assert "more than 2" in fails("check", *flags(beyond))
 
 
 def test_the_grid_is_the_papers_36_runs(here):

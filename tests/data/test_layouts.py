@@ -501,6 +501,8 @@ def test_a_split_file_may_name_groups_but_no_namesakes(tmp_path):
         ("json", '{"train": ["01"], "train": ["02"]}', "twice"),
         ("json", {"train": ["01"], "tset": ["02"]}, "'tset'"),
         ("json", {"1": ["01"], "2": ["02"]}, "folds 1 and 2, but data.fold is 0"),
+        ("json", {"1": {"train": ["01"]}, "2": {"train": ["02"]}}, "folds 1 and 2, but data.fold is 0"),
+        ("json", {"0": {"train": ["01"]}, "mine": {"train": ["02"]}}, "splits under names"),
         ("json", "3", "lists no images"),
         ("csv", "", "lists no images"),
         ("csv", "image,split\n01,train\n02,tset", "'02' in 'tset'"),

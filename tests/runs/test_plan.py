@@ -36,6 +36,29 @@ def test_the_budget_follows_the_images(blobs):
     assert large.train.validate_every == 400
 
 
+def write_noise(root, sides, rare=()):
+    """Write images of two classes. Those whose numbers are in ``rare`` have a third."""
+    random = np.random.default_rng(0)
+    for number, side in enumerate(sides):
+        mask = np.tri(side, dtype=np.uint8)
+        mask[:8, :8] = 2 * (number in rare)
+        toys.save(root / "images" / f"{number}.png", random.integers(0, 256, mask.shape, np.uint8))
+        toys.save(root / "masks" / f"{number}.png", mask)
+    return root
+
+
+def test_the_crop_follows_the_images_that_hold_most_pixels(tmp_path):
+    root = write_noise(tmp_path, [32] * 5 + [200] * 2)
+    assert planned(root, {"data.val_fraction": 0, "data.test_fraction": 0}).data.crop == 128
+
+
+def test_a_class_that_validation_lacks_is_noted(tmp_path):
+    root = write_noise(tmp_path / "data", [32] * 3, rare=(0, 2))
+    (tmp_path / "split.json").write_text('{"train": ["0"], "val": ["1"], "test": ["2"]}')
+    notes = plan_run(make_config({"data.root": root, "data.split": tmp_path / "split.json"})).notes
+    assert [note.split(",")[0] for note in notes] == ["the val labels have no pixel of class_2"]
+
+
 @pytest.mark.parametrize(
     ("first", "second", "flips", "turns"),
     [((1, 0), (0, 1), True, False), ((0.7, 0.7), (0.7, -0.7), False, False), ((1, 0), (2, 0), True, True)],
@@ -44,6 +67,7 @@ def test_crops_are_not_turned_into_another_class(tmp_path, first, second, flips,
     root = write_stripes(tmp_path, first, second)
     for augment in (planned(root).augment, SegmentationData(root).augment):
         assert (augment.flip > 0, augment.quarter_turns) == (flips, turns)
+    assert ("augment.quarter_turns false" in str(plan_run(make_config({"data.root": root})).notes)) != turns
     assert planned(root, {"augment.quarter_turns": True}).augment.quarter_turns
 
 

@@ -53,7 +53,7 @@ class _Names:
         return [], False
 
 
-def apply_split_file(listing: Listing, path: Path, fold: int = 0) -> Listing:
+def apply_split_file(listing: Listing, path: Path, fold: int = 0, fewest_folds: int | None = None) -> Listing:
     """Give the images the splits that a JSON or CSV file lists, or the lists such as ``train.txt`` in a folder.
 
     Of numbered folds, ``fold`` is the test split.
@@ -61,7 +61,7 @@ def apply_split_file(listing: Listing, path: Path, fold: int = 0) -> Listing:
     findings = listing.findings or Findings(listing.root, [], listing.files, listing.problems)
     if path.is_dir() and (listed := _apply_lists(findings, _lists_among(sorted(path.iterdir())), {})):
         return listed
-    entries, has_folds = read_split_file(path, fold)
+    entries, has_folds = read_split_file(path, fold, fewest_folds)
     names, splits, unknown = _Names(findings), dict[Path, str](), []
     for name, split in entries:
         images, is_clear = names.find(name)

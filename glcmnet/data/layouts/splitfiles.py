@@ -21,27 +21,35 @@ _SPLIT_HEADINGS = "split", "subset", "set", "partition", "phase", "part", "stage
 _NAME_HEADINGS = "path", "file", "filename", "image", "images", "img", "name", "id"
 
 
-def read_split_file(path: Path, fold: int) -> tuple[list[tuple[str, str]], bool]:
+def read_split_file(path: Path, fold: int, fewest_folds: int | None = None) -> tuple[list[tuple[str, str]], bool]:
     """Return each name with its split, and whether the file has folds.
 
     The chosen fold is the test split, or the validation split if the file has a test split besides.
     """
     if not path.is_file():
         raise UserError(f"data.split is {path}, which is not a file: give {_FORMS}")
-    entries, has_folds = _json_entries(path, fold) if path.suffix.lower() == ".json" else (_csv_entries(path), False)
+    entries, folds = _read(path, fold)
+    if 0 < len(folds) < (fewest_folds or 0):
+        raise UserError(f"{path} has only {len(folds)} of the {fewest_folds} folds that are asked for: lower `folds`")
+    if folds and fold not in folds:
+        raise UserError(f"{path} has the folds {some(folds)}, but data.fold is {fold}: choose one of those")
     if not entries:
         raise UserError(f"{path} lists no images with their splits: give {_FORMS}")
-    _check_fold(path, fold, folds := sorted({part for _, part in entries if isinstance(part, int)}))
     held_out = "val" if any(part == "test" for _, part in entries) else "test"
     splits = [
         (name, part if isinstance(part, str) else held_out if part == fold else "train") for name, part in entries
     ]
-    return splits, has_folds or bool(folds)
+    return splits, bool(folds)
 
 
-def _check_fold(path: Path, fold: int, folds: list[Any]) -> None:
-    if folds and fold not in folds:
-        raise UserError(f"{path} has the folds {some(folds)}, but data.fold is {fold}: choose one of those")
+def fold_numbers(path: Path) -> list[int]:
+    """Return the numbers that a file gives its folds, in order."""
+    return _read(path, 0)[1] if path.is_file() else []
+
+
+def _read(path: Path, fold: int) -> tuple[Entries, list[int]]:
+    entries, wholes = _json_entries(path, fold) if path.suffix.lower() == ".json" else (_csv_entries(path), [])
+    return entries, sorted({part for part in wholes or (part for _, part in entries) if isinstance(part, int)})
 
 
 def _part(label: object) -> Part | None:
@@ -52,8 +60,8 @@ def _part(label: object) -> Part | None:
     return split_of(name) if is_plain(name) else None
 
 
-def _json_entries(path: Path, fold: int) -> tuple[Entries, bool]:
-    """Return the entries, and whether they are one of several whole splits."""
+def _json_entries(path: Path, fold: int) -> tuple[Entries, list[Part | None]]:
+    """Return the entries, and the keys of any whole splits, of which they are one."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
@@ -66,15 +74,16 @@ def _json_entries(path: Path, fold: int) -> tuple[Entries, bool]:
     if isinstance(content, list) and all(isinstance(row, dict) and not _is_whole_split(row) for row in content):
         keys = list(dict.fromkeys(key for row in content for key in row))
         rows = (["" if row.get(key) is None else str(row[key]) for key in keys] for row in content)
-        return _table_entries(path, [keys, *rows]), False
+        return _table_entries(path, [keys, *rows]), []
     content = dict(enumerate(content)) if isinstance(content, list) else content
     if not isinstance(content, dict):
-        return [], False
+        return [], []
     if not any(isinstance(value, dict | list) for value in content.values()):
-        return _table_entries(path, [["image", "split"], *([str(k), str(v)] for k, v in content.items())]), False
+        return _table_entries(path, [["image", "split"], *([str(k), str(v)] for k, v in content.items())]), []
 
     wholes = {_part(key): value for key, value in content.items() if _is_whole_split(value)}
-    _check_fold(path, fold, list(wholes))
+    if not all(isinstance(key, int) for key in wholes):
+        raise UserError(f"{path} holds splits under names: give each a fold's number, or keep one, as in {_FORMS}")
     parts = [(key, value) for key, value in content.items() if not _is_whole_split(value)]
     entries: Entries = []
     for key, names in [*wholes.get(fold, {}).items(), *parts]:
@@ -82,7 +91,7 @@ def _json_entries(path: Path, fold: int) -> tuple[Entries, bool]:
             entries += [(str(name), part) for name in ([names] if isinstance(names, str) else names)]
         elif isinstance(names, list) and "class" not in folded(str(key)):
             raise UserError(f"{path} has a list {key!r}: call it train, val or test, or give it a fold's number")
-    return entries, bool(wholes)
+    return entries, list(wholes)
 
 
 def _is_whole_split(value: Any) -> bool:
